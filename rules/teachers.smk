@@ -1,0 +1,45 @@
+"""The forward and reverse teachers."""
+
+
+def direction(wildcards):
+    return LANGUAGES[::-1] if wildcards.model == "reverse" else LANGUAGES
+
+
+def training_settings(wildcards):
+    return STUDY.training if wildcards.model in ("forward", "reverse") else STUDY.kd.training
+
+
+rule train_teacher:
+    """Train a transformer by maximum likelihood, and keep its best validation BLEU."""
+    input:
+        data=rules.binarize.output[0],
+        valid=lambda wildcards: text("valid", direction(wildcards)),
+        subwords=SUBWORDS,
+    output:
+        directory(MODEL),
+    log:
+        f"{LOGS}/train.{{model}}.seed{{seed}}.log",
+    benchmark:
+        f"{BENCHMARKS}/train.{{model}}.seed{{seed}}.tsv"
+    wildcard_constraints:
+        model="forward|reverse",
+    threads: RESOURCES.training_threads
+    resources:
+        device=RESOURCES.device,
+        checkpoint_minutes=str(RESOURCES.checkpoint_minutes),
+    params:
+        languages=direction,
+        architecture=lambda _: STUDY.model.as_param(),
+        training=lambda wildcards: training_settings(wildcards).as_param(),
+        bleu=lambda wildcards: STUDY.bleu_into(direction(wildcards)[1]).as_param(),
+        max_length=STUDY.cleaning.max_length,
+    shell:
+        job(
+            "train",
+            "--data {input.data:q} --valid {input.valid:q} --subwords {input.subwords:q}"
+            " --languages {params.languages} --architecture {params.architecture:q}"
+            " --training {params.training:q} --bleu {params.bleu:q} --max-length {params.max_length}"
+            " --seed {wildcards.seed} --state {STATE}/train.{wildcards.model}.seed{wildcards.seed}"
+            " --device {resources.device} --checkpoint-minutes {resources.checkpoint_minutes}"
+            " --model {output:q}",
+        )

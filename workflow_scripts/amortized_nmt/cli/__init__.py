@@ -1,0 +1,1 @@
+"""Entry points: the `amortized-nmt` command and the jobs of the workflow."""

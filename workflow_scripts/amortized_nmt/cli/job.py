@@ -1,0 +1,103 @@
+"""The entry point of every rule: `python -m amortized_nmt.cli.job NAME --log FILE --argument VALUE ...`.
+
+A job's arguments are those of its function, converted by their annotations.
+"""
+
+import argparse
+import inspect
+import logging
+import os
+import pkgutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_origin
+
+from pydantic import BaseModel, TypeAdapter
+
+from amortized_nmt.cli.process import prepare_process
+from amortized_nmt.errors import ExpectedError, UserError
+from amortized_nmt.progress import log
+
+MISTAKES_VARIABLE = "AMORTIZED_NMT_MISTAKES"
+"""Names a file to which a job adds a user's mistake, for the workflow to repeat as its last words."""
+
+# Rules use these names, so moving a function does not change a rule and rerun it.
+JOBS = {
+    "fetch": "corpus.download:fetch",
+    "synthesize": "corpus.synthetic:write_corpus",
+    "held_out": "corpus.held_out:copy_held_out",
+    "filter_text": "corpus.cleaning:filter_text",
+    "subwords": "corpus.subwords:learn_subwords",
+    "filter_lengths": "corpus.cleaning:filter_lengths",
+    "binarize": "training.binarize:binarize",
+    "train": "training.launch:train",
+    "search": "pseudo.decoding:search_file",
+    "tune": "evaluation.tuning:tune",
+    "scatter": "pseudo.shards:scatter",
+    "gather": "pseudo.winners:gather",
+    "copy": "pseudo.shards:copy_sources",
+    "select": "pseudo.winners:select",
+    "rewards": "evaluation.rewards:write_rewards",
+    "speed": "evaluation.speed:measure_speed",
+    "scores": "evaluation.scores:write_scores",
+    "summary": "evaluation.summary:write_summary",
+    "report": "report.build:build_report",
+}
+
+
+def call_with(function: Callable[..., None], words: list[str]) -> None:
+    parameters = inspect.signature(function).parameters
+    parser = argparse.ArgumentParser(allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    for name, parameter in parameters.items():
+        count = "*" if get_origin(parameter.annotation) is list else None
+        parser.add_argument(f"--{name.replace('_', '-')}", nargs=count)
+    given = vars(parser.parse_args(words))
+    function(**{name: _convert(value, parameters[name].annotation) for name, value in given.items()})
+
+
+def _convert(value: str | list[str], kind: Any) -> Any:
+    if isinstance(value, str) and inspect.isclass(kind) and issubclass(kind, BaseModel):
+        return kind.model_validate_json(value)
+    return TypeAdapter(kind).validate_python(None if value == "None" else value)
+
+
+def _start_logging(file: Path) -> None:
+    """Libraries write to the job's log. Our own progress and warnings also reach the terminal."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    logging.basicConfig(filename=file, encoding="utf-8", level=logging.INFO, format="%(asctime)s %(message)s")
+    logging.captureWarnings(True)
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(logging.Formatter("[{job}] {message}", style="{", defaults={"job": file.stem}))
+    log.addHandler(terminal)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("job", choices=JOBS)
+    parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--threads", type=int, default=1)
+    options, words = parser.parse_known_args()
+    prepare_process(options.threads)
+    _start_logging(options.log)
+    try:
+        call_with(pkgutil.resolve_name(f"amortized_nmt.{JOBS[options.job]}"), words)
+    except ExpectedError as error:
+        log.error(f"error: {error}")
+        if isinstance(error, UserError) and MISTAKES_VARIABLE in os.environ:
+            with Path(os.environ[MISTAKES_VARIABLE]).open("a", encoding="utf-8") as mistakes:
+                print(f"error: {error}", file=mistakes)
+        return error.exit_code
+    except OSError as error:
+        log.error(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        log.exception("the job failed")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

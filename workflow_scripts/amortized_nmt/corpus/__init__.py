@@ -1,0 +1,1 @@
+"""Read, clean and segment parallel text."""

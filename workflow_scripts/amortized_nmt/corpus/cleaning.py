@@ -1,0 +1,116 @@
+"""Drop training pairs and count why. A pair is counted once, under the first reason that applies."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from amortized_nmt.corpus.subwords import Vocabulary
+from amortized_nmt.corpus.text import Pair, read_lines, read_pairs, writing_pairs
+from amortized_nmt.errors import UserError
+from amortized_nmt.progress import Progress, log
+from amortized_nmt.stored.atomic import read_json, write_json
+
+
+def filter_text(
+    raw: list[Path],
+    valid: list[Path],
+    tests: list[Path],
+    encoding: str,
+    remove_held_out: bool,
+    drop_duplicates: bool,
+    texts: list[Path],
+    counts: Path,
+) -> None:
+    """The checks that come before subwords are learned. `tests` alternates sources and targets."""
+    held_out = {
+        "in_test": [_sentences(tests[side::2]) for side in (0, 1)],
+        "in_valid": [_sentences([path]) for path in valid],
+    }
+    overlap = Counter(dict.fromkeys(held_out, 0))
+    seen: set[bytes] = set()
+
+    def reason_to_drop(pair: Pair) -> str | None:
+        source, target = map(_comparable, pair)
+        if not source or not target:
+            return "empty"
+        for name, (sources, targets) in held_out.items():
+            # Either side is a leak, since both directions are trained.
+            if source in sources or target in targets:
+                overlap[name] += 1
+                if remove_held_out:
+                    return name
+                break
+        if drop_duplicates:
+            digest = hashlib.blake2b(f"{source}\n{target}".encode(), digest_size=12).digest()
+            if digest in seen:
+                return "duplicate"
+            seen.add(digest)
+        return None
+
+    reasons = ["empty", *held_out, "duplicate"]
+    kept, dropped = _filter(read_pairs(raw[0], raw[1], encoding), reason_to_drop, reasons, texts, raw[0])
+    kept_overlap = 0 if remove_held_out else overlap.total()
+    write_json(counts, {"read": kept + sum(dropped.values()), "dropped": dropped, "held_out_kept": kept_overlap})
+
+
+def filter_lengths(
+    filtered: list[Path],
+    earlier_counts: Path,
+    subwords: Path,
+    max_length: int,
+    max_length_ratio: float | None,
+    texts: list[Path],
+    counts: Path,
+) -> None:
+    """The checks that are measured in subwords."""
+    vocabulary = Vocabulary(subwords)
+
+    def reason_to_drop(pair: Pair) -> str | None:
+        shorter, longer = sorted(len(vocabulary.encode(side)) for side in pair)
+        if longer > max_length:
+            return "too_long"
+        if max_length_ratio is not None and longer > max_length_ratio * shorter:
+            return "length_ratio"
+        return None
+
+    pairs = read_pairs(filtered[0], filtered[1])
+    kept, dropped = _filter(pairs, reason_to_drop, ["too_long", "length_ratio"], texts, filtered[0])
+    summary = read_json(earlier_counts)
+    summary["dropped"].update(dropped)
+    write_json(counts, {**summary, "kept": kept})
+    log.info(f"kept {kept:,} of {summary['read']:,} training pairs; dropped: {_listed(summary['dropped'])}")
+
+
+def _filter(
+    pairs: Iterable[Pair],
+    reason_to_drop: Callable[[Pair], str | None],
+    reasons: list[str],
+    texts: list[Path],
+    origin: Path,
+) -> tuple[int, dict[str, int]]:
+    kept, dropped = 0, dict.fromkeys(reasons, 0)
+    progress = Progress("pairs", total=None)
+    with writing_pairs(*texts) as write:
+        for pair in pairs:
+            if reason := reason_to_drop(pair):
+                dropped[reason] += 1
+            else:
+                kept += 1
+                write(pair)
+            progress.advance()
+        if not kept:
+            raise UserError(f"no training pair of {origin} is left after cleaning; dropped: {_listed(dropped)}")
+    return kept, dropped
+
+
+def _listed(dropped: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count) or "none"
+
+
+def _comparable(sentence: str) -> str:
+    return " ".join(sentence.split())
+
+
+def _sentences(paths: list[Path]) -> set[str]:
+    return {_comparable(line) for path in paths for line in read_lines(path)}

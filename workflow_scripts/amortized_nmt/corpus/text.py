@@ -1,0 +1,104 @@
+"""The one reader of sentence files: a sentence a line, plain or compressed."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import unicodedata
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count, islice, zip_longest
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from amortized_nmt.errors import UserError
+from amortized_nmt.stored.atomic import publishing_text
+
+MAX_LINE_CHARACTERS = 100_000
+ENCODING_FLAG, ENCODING_SETTING = "--encoding", "corpus.encoding"
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+# Undecodable bytes arrive as lone surrogates. NUL is what UTF-16 looks like when read as UTF-8.
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+Pair = tuple[str, str]
+Item = TypeVar("Item")
+
+
+def decode_lines(stream: IO[bytes], name: str, encoding: str, option: str) -> Iterator[str]:
+    """Lines in NFC, without their ending or a byte order mark. Only LF and CRLF end a line.
+
+    `option` is the flag or setting that the user would change to name another encoding.
+    """
+    text = io.TextIOWrapper(stream, encoding=encoding, errors="surrogateescape", newline="\n")
+    advice = f"is not {encoding} text. Save it as UTF-8, or name its encoding with {option}"
+    for number in count(1):
+        try:
+            raw = text.readline(MAX_LINE_CHARACTERS + len("\ufeff\r\n"))
+        except UnicodeError:
+            raise UserError(f"{name}, line {number} or soon after, {advice}") from None
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise UserError(f"{name} is damaged or cut short, near line {number}: {error}") from None
+        if raw in ("", "\ufeff"):
+            return
+        if _NOT_TEXT.search(raw):
+            raise UserError(f"{name}, line {number}, {advice}")
+        if number == 1 and not raw.endswith("\n") and "\r" in raw and _has_cr_line_endings(raw):
+            raise UserError(f"{name}, line 1: its lines seem to end in CR alone. Save it with LF or CRLF")
+        line = raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise UserError(f"{name}, line {number}, is past the limit of {MAX_LINE_CHARACTERS:,} characters")
+        # A CR left at the end would turn into CRLF when the line is written again.
+        yield unicodedata.normalize("NFC", line.rstrip("\r"))
+
+
+def _has_cr_line_endings(whole_file: str) -> bool:
+    return whole_file.count("\r") > 1 or not whole_file.endswith("\r")
+
+
+def read_lines(path: Path, encoding: str = "utf-8", option: str = ENCODING_SETTING) -> Iterator[str]:
+    try:
+        stream = _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    with stream:
+        yield from decode_lines(stream, str(path), encoding, option)
+
+
+def read_pairs(
+    source: Path, target: Path, encoding: str = "utf-8", option: str = ENCODING_SETTING
+) -> Iterator[Pair]:
+    """Lines of two files side by side. Files of different lengths are an error, raised at the end."""
+    sources = targets = 0
+    for left, right in zip_longest(read_lines(source, encoding, option), read_lines(target, encoding, option)):
+        sources += left is not None
+        targets += right is not None
+        if left is not None and right is not None:
+            yield left, right
+    if sources != targets:
+        raise UserError(f"{source} has {sources:,} lines but {target} has {targets:,}: they must be aligned")
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with publishing_text(path) as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
+@contextmanager
+def writing_pairs(source: Path, target: Path) -> Iterator[Callable[[Pair], None]]:
+    """A function that writes one pair. If the block fails, neither file appears."""
+    with publishing_text(source) as source_file, publishing_text(target) as target_file:
+
+        def write(pair: Pair) -> None:
+            source_file.write(f"{pair[0]}\n")
+            target_file.write(f"{pair[1]}\n")
+
+        yield write
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk

@@ -1,0 +1,1 @@
+"""Metrics, tuning, intervals and speed."""

@@ -1,0 +1,1 @@
+"""Decode files of sentences: shards, n-best lists and their winners."""

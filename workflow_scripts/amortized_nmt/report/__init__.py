@@ -1,0 +1,1 @@
+"""Tables, figures and the page, from stored scores. Never imports torch."""

@@ -1,0 +1,1 @@
+"""Run a trained model on token ids. Needs torch and nothing else."""

@@ -1,0 +1,77 @@
+"""Batches sorted by length and sized by tokens, split when they run out of memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from amortized_nmt.errors import ExpectedError
+from amortized_nmt.tokens import EOS, PAD, Tokens
+
+Result = TypeVar("Result")
+
+
+def default_batch_tokens(device: torch.device) -> int:
+    """Padded source tokens in a batch, counted once for each beam."""
+    return 2**14 if device.type == "cpu" else 2**19
+
+
+def pad(sentences: Sequence[Tokens], device: torch.device) -> Tensor:
+    """(sentences, longest + 1): each sentence, EOS, then PAD."""
+    lengths = torch.tensor([len(sentence) for sentence in sentences])[:, None]
+    columns = torch.arange(int(lengths.max()) + 1)
+    padded = torch.where(columns == lengths, EOS, PAD)
+    padded[columns < lengths] = torch.tensor(list(chain.from_iterable(sentences)), dtype=torch.long)
+    return padded.to(device)
+
+
+def run_in_batches(
+    run: Callable[[list[int]], Sequence[Result]],
+    sizes: Sequence[int],
+    batch_tokens: int,
+    order: Sequence[int] | None = None,
+) -> list[Result]:
+    """Call `run` on lists of indices, and return its results in the order of `sizes`.
+
+    Items are taken in `order`, by default from the largest, so that a lack of memory shows early.
+    """
+    if order is None:
+        order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
+    results: dict[int, Result] = {}
+    with torch.inference_mode():
+        for batch in _batches(order, sizes, batch_tokens):
+            results.update(zip(batch, _run_or_split(run, batch), strict=True))
+    return [results[index] for index in range(len(sizes))]
+
+
+def _batches(order: Sequence[int], sizes: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
+    batch: list[int] = []
+    largest = 0
+    for index in order:
+        if batch and max(largest, sizes[index]) * (len(batch) + 1) > batch_tokens:
+            yield batch
+            batch, largest = [], 0
+        batch.append(index)
+        largest = max(largest, sizes[index])
+    if batch:
+        yield batch
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # torch's CPU allocator raises a plain RuntimeError.
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+
+
+def _run_or_split(run: Callable[[list[int]], Sequence[Result]], batch: list[int]) -> Sequence[Result]:
+    try:
+        return run(batch)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+    # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+    if len(batch) == 1:
+        raise ExpectedError("one sentence alone does not fit in memory: use a narrower beam or a larger device")
+    middle = len(batch) // 2
+    return [*_run_or_split(run, batch[:middle]), *_run_or_split(run, batch[middle:])]

@@ -1,0 +1,63 @@
+"""The decoder's self-attention cache, as a tree of prefixes."""
+
+import torch
+from torch import Tensor
+
+from amortized_nmt.search.network import Network
+
+
+class PrefixCache:
+    """Keys and values of the tokens that a sentence's beams have produced, each stored once.
+
+    Beams share most of their prefixes. So a beam does not own a row of the cache, to be copied
+    whenever beams are reordered: it owns a row of `visible`, which marks its ancestors among the
+    sentence's nodes. All beams of a sentence then attend in one matrix product. Room is allocated
+    several steps ahead, and nodes that no beam sees are dropped when it runs out.
+    """
+
+    def __init__(self, network: Network, sentences: int, beam: int) -> None:
+        self.network = network
+        self.headroom = max(3 * beam, 32)
+        self.nodes = self._allocate(sentences, self.headroom)  # (layers, sentences, room, 2 * width)
+        self.visible = torch.ones(sentences, 1, 0, dtype=torch.bool, device=network.device)  # by beam, node
+        self._has_branched = False
+        self._mask: Tensor | None = None
+
+    def add_step(self) -> None:
+        """Give each beam a new node, which `attend` then fills layer by layer."""
+        sentences, beams, used = self.visible.shape
+        if used + beams > self.nodes.shape[2]:
+            self._compact(torch.arange(sentences, device=self.network.device))
+        own = torch.eye(beams, dtype=torch.bool, device=self.network.device).expand(sentences, -1, -1)
+        self.visible = torch.cat([self.visible, own], dim=2)
+        self._has_branched |= beams > 1
+        self._mask = self.network.additive_mask(self.visible)[:, None] if self._has_branched else None
+
+    def attend(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
+        _, beams, used = self.visible.shape
+        self.nodes[layer, :, used - beams : used] = keys_values
+        return self.network.attend(queries, self.nodes[layer, :, :used], self._mask)
+
+    def follow(self, parents: Tensor) -> None:
+        """Beam `i` of sentence `s` now continues what was beam `parents[s, i]`."""
+        self.visible = self.visible.gather(1, parents[..., None].expand(-1, -1, self.visible.shape[2]))
+
+    def keep(self, sentences: Tensor) -> None:
+        self.visible = self.visible.index_select(0, sentences)
+        self._compact(sentences)
+
+    def _compact(self, sentences: Tensor) -> None:
+        """`sentences` gives, for each row of `visible`, its row in `nodes`."""
+        seen = self.visible.any(dim=1)
+        count = int(seen.sum(dim=1).max())
+        survivors = seen.argsort(dim=1, descending=True, stable=True)[:, :count]
+        self.visible = self.visible.gather(2, survivors[:, None].expand(-1, self.visible.shape[1], -1))
+        rows = (sentences[:, None] * self.nodes.shape[2] + survivors).flatten()
+        nodes = self._allocate(len(sentences), count + self.headroom)
+        for new, old in zip(nodes, self.nodes, strict=True):
+            new[:, :count] = old.flatten(0, 1).index_select(0, rows).unflatten(0, (-1, count))
+        self.nodes = nodes
+
+    def _allocate(self, sentences: int, room: int) -> Tensor:
+        shape = (len(self.network.decoder_layers), sentences, room, 2 * self.network.width)
+        return torch.empty(shape, dtype=self.network.dtype, device=self.network.device)

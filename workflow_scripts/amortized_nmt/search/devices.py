@@ -1,0 +1,31 @@
+"""Choose a device and a precision from what the machine can do."""
+
+import torch
+
+from amortized_nmt.errors import UserError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise UserError("the device is set to cuda, but torch finds no GPU")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    """`auto` is the fastest that the device has in hardware. A processor can always emulate bf16."""
+    if name == "auto":
+        return "fp16" if device.type == "cuda" else "bf16" if has_fast_bf16(device) else "fp32"
+    available = ["fp32"]
+    available += ["bf16"] if device.type == "cpu" or has_fast_bf16(device) else []
+    available += ["fp16"] if device.type == "cuda" else []
+    if name not in available:
+        raise UserError(f"precision {name} is not available on {device.type}: use {' or '.join(available)}")
+    return name

@@ -1,0 +1,178 @@
+"""fairseq's transformer for inference, as plain tensor operations on its weights."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from amortized_nmt.tokens import PAD
+
+GROUP = 32
+"""The output layer is padded to a multiple of this, so that beam search can take maxima by group."""
+
+
+class Affine(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+
+    def project(self, states: Tensor) -> Tensor:
+        return functional.linear(states, self.weight, self.bias)
+
+    def normalise(self, states: Tensor) -> Tensor:
+        return functional.layer_norm(states, self.weight.shape, self.weight, self.bias)
+
+
+class Sublayer(NamedTuple):
+    """Attention or feed-forward: `residual + leave(mix(enter(states)))`, with its layer norm."""
+
+    enter: Affine
+    leave: Affine
+    norm: Affine
+
+
+class DecoderLayer(NamedTuple):
+    self_attention: Sublayer
+    source_attention: Sublayer
+    source_keys_values: Affine
+    feed_forward: Sublayer
+
+
+class EncodedSources(NamedTuple):
+    """What the decoder needs of the sources: once a sentence, however many beams read it."""
+
+    keys_values: list[Tensor]  # for each layer: (sentences, source length, 2 * width)
+    mask: Tensor | None  # (sentences, 1, 1, source length), 0 or -inf
+
+    def select(self, sentences: Tensor) -> "EncodedSources":
+        mask = None if self.mask is None else self.mask.index_select(0, sentences)
+        return EncodedSources([layer.index_select(0, sentences) for layer in self.keys_values], mask)
+
+
+SelfAttention = Callable[[int, Tensor, Tensor], Tensor]
+"""(layer number, queries, their own keys and values) -> attended values."""
+
+
+class Network:
+    def __init__(
+        self,
+        weights: Mapping[str, Tensor],
+        heads: int,
+        pre_norm: bool,
+        blank_tokens: Sequence[int] = (),
+        device: torch.device | str = "cpu",
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.heads, self.pre_norm = heads, pre_norm
+        self.device, self.dtype = torch.device(device), dtype
+
+        def tensor(name: str) -> Tensor:
+            return weights[name].detach().to(self.device, dtype)
+
+        def affine(*names: str) -> Affine:
+            """Several projections of the same input become one matrix product."""
+            return Affine(*(torch.cat([tensor(f"{name}.{part}") for name in names]) for part in Affine._fields))
+
+        def attention(name: str, inputs: str) -> Sublayer:
+            enter = affine(*(f"{name}.{letter}_proj" for letter in inputs))
+            return Sublayer(enter, affine(f"{name}.out_proj"), affine(f"{name}_layer_norm"))
+
+        def feed_forward(layer: str) -> Sublayer:
+            return Sublayer(affine(f"{layer}.fc1"), affine(f"{layer}.fc2"), affine(f"{layer}.final_layer_norm"))
+
+        def layers(stack: str) -> list[str]:
+            count = sum(name.startswith(stack) and name.endswith(".fc1.weight") for name in weights)
+            return [f"{stack}.layers.{number}" for number in range(count)]
+
+        self.encoder_layers = [
+            (attention(f"{layer}.self_attn", "qkv"), feed_forward(layer)) for layer in layers("encoder")
+        ]
+        self.decoder_layers = [
+            DecoderLayer(
+                attention(f"{layer}.self_attn", "qkv"),
+                attention(f"{layer}.encoder_attn", "q"),
+                affine(f"{layer}.encoder_attn.k_proj", f"{layer}.encoder_attn.v_proj"),
+                feed_forward(layer),
+            )
+            for layer in layers("decoder")
+        ]
+        self.encoder_norm = affine("encoder.layer_norm") if pre_norm else None
+        self.decoder_norm = affine("decoder.layer_norm") if pre_norm else None
+
+        output = tensor("decoder.output_projection.weight")
+        self.vocabulary_size, self.width = output.shape
+        self.output = functional.pad(output, (0, 0, 0, -self.vocabulary_size % GROUP)).T.contiguous()
+        self.source_embeddings = tensor("encoder.embed_tokens.weight") * math.sqrt(self.width)
+        self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(self.width)
+        self.is_blank = torch.zeros(self.output.shape[1], dtype=torch.bool, device=self.device)
+        self.is_blank[list(blank_tokens)] = True
+        self._positions = output.new_empty(0, self.width)
+
+    @property
+    def output_block_rows(self) -> int:
+        """How many rows go through the output layer at once: on a processor, what stays in its cache."""
+        return max(128, (2**20 if self.device.type == "cpu" else 2**27) // self.output.shape[1])
+
+    def positions(self, length: int) -> Tensor:
+        """Sinusoidal embeddings, (length, width). fairseq numbers positions from PAD + 1."""
+        if length > len(self._positions):
+            half = self.width // 2
+            frequencies = torch.exp(torch.arange(half) * -(math.log(10_000) / (half - 1)))
+            angles = torch.arange(PAD + 1, PAD + 1 + 2 * length)[:, None] * frequencies
+            self._positions = torch.cat([angles.sin(), angles.cos()], dim=1).to(self.device, self.dtype)
+        return self._positions[:length]
+
+    def additive_mask(self, visible: Tensor) -> Tensor:
+        return torch.where(visible, 0.0, -math.inf).to(self.dtype)
+
+    def attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor | None, causal: bool = False) -> Tensor:
+        """(sentences, queries, width) attends to (sentences, keys, 2 * width)."""
+        keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        by_head = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
+        attended = functional.scaled_dot_product_attention(by_head, keys, values, mask, is_causal=causal)
+        return attended.transpose(1, 2).flatten(2)
+
+    def encode(self, sources: Tensor) -> EncodedSources:
+        """`sources` is (sentences, length), each ending in EOS and padded on the right."""
+        mask = self.additive_mask(sources != PAD)[:, None, None]
+        states = functional.embedding(sources, self.source_embeddings).add_(self.positions(sources.shape[1]))
+        for attention, feed_forward in self.encoder_layers:
+            queries, keys_values = self._split(self._enter(attention, states))
+            states = self._leave(attention, self.attend(queries, keys_values, mask), states)
+            states = self._leave(feed_forward, self._enter(feed_forward, states).relu_(), states)
+        if self.encoder_norm:
+            states = self.encoder_norm.normalise(states)
+        return EncodedSources([layer.source_keys_values.project(states) for layer in self.decoder_layers], mask)
+
+    def decode(
+        self, tokens: Tensor, positions: Tensor, sources: EncodedSources, self_attention: SelfAttention
+    ) -> Tensor:
+        """States for `tokens` (sentences, n): the n positions of one target, or one position of n beams."""
+        states = functional.embedding(tokens, self.target_embeddings).add_(positions)
+        for number, layer in enumerate(self.decoder_layers):
+            attended = self_attention(number, *self._split(self._enter(layer.self_attention, states)))
+            states = self._leave(layer.self_attention, attended, states)
+            queries = self._enter(layer.source_attention, states)
+            attended = self.attend(queries, sources.keys_values[number], sources.mask)
+            states = self._leave(layer.source_attention, attended, states)
+            states = self._leave(layer.feed_forward, self._enter(layer.feed_forward, states).relu_(), states)
+        return self.decoder_norm.normalise(states) if self.decoder_norm else states
+
+    def log_probabilities(self, states: Tensor) -> Tensor:
+        """(rows, width) -> (rows, padded vocabulary), in fp32 whatever the network's precision."""
+        logits = (states @ self.output).float()
+        logits[:, self.vocabulary_size :] = -math.inf
+        return torch.log_softmax(logits, dim=1, out=logits)
+
+    def _split(self, projected: Tensor) -> tuple[Tensor, Tensor]:
+        return projected[..., : self.width], projected[..., self.width :]
+
+    def _enter(self, sublayer: Sublayer, states: Tensor) -> Tensor:
+        return sublayer.enter.project(sublayer.norm.normalise(states) if self.pre_norm else states)
+
+    def _leave(self, sublayer: Sublayer, mixed: Tensor, residual: Tensor) -> Tensor:
+        # The product accumulates into the residual, which nothing reads again.
+        residual.add_(sublayer.leave.bias).flatten(0, 1).addmm_(mixed.flatten(0, 1), sublayer.leave.weight.T)
+        return residual if self.pre_norm else sublayer.norm.normalise(residual)

@@ -1,0 +1,84 @@
+"""A batch of growing translations, and the rules on what may come next."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from amortized_nmt.search.batching import pad
+from amortized_nmt.search.cache import PrefixCache
+from amortized_nmt.search.network import Network
+from amortized_nmt.tokens import BOS, EOS, PAD, UNK, Tokens
+
+LengthCap = Callable[[int], int]
+
+
+def length_cap(source_length: int) -> int:
+    """The most tokens before EOS. As in fairseq, the source's own EOS counts towards its length."""
+    return 6 * (source_length + 1) // 5 + 20
+
+
+class Prefixes:
+    """For each unfinished sentence, the same number of prefixes, all of the same length."""
+
+    def __init__(self, network: Network, sources: Sequence[Tokens], beam: int, cap: LengthCap) -> None:
+        self.network = network
+        count, device = len(sources), network.device
+        # An empty source has a cap of 0, and so an empty translation.
+        caps = [cap(len(source)) if source else 0 for source in sources]
+        self._smallest_cap = min(caps)
+        self._caps = torch.tensor(caps, device=device)
+        self._sources = network.encode(pad(sources, device))
+        self._cache = PrefixCache(network, count, beam)
+        self._has_text = torch.zeros(count, 1, dtype=torch.bool, device=device)
+        self.sentences = torch.arange(count, device=device)  # the place of each in `sources`
+        self.tokens = torch.full((count, 1, 1), EOS, device=device)  # (sentences, beams, 1 + length)
+        self.scores = torch.zeros(count, 1, device=device)  # (sentences, beams)
+
+    @property
+    def length(self) -> int:
+        return self.tokens.shape[2] - 1
+
+    def advance(self) -> Tensor:
+        """Run the decoder on each prefix's last token: (sentences, beams, width)."""
+        self._cache.add_step()
+        position = self.network.positions(self.length + 1)[self.length]
+        return self.network.decode(self.tokens[..., -1], position, self._sources, self._cache.attend)
+
+    def next_token_scores(self, states: Tensor, block: slice = slice(None)) -> Tensor:
+        """Log-probabilities for a block of sentences, (sentences, beams, vocabulary), -inf where illegal."""
+        states, has_text = states[block], self._has_text[block]
+        scores = self.network.log_probabilities(states.flatten(0, 1)).unflatten(0, states.shape[:2])
+        for token in (BOS, PAD, UNK):
+            scores[..., token] = -math.inf
+        if self.length + 1 < self._smallest_cap:
+            scores[..., EOS].masked_fill_(~has_text, -math.inf)
+            return scores
+        room = self._caps[block, None] - self.length
+        end = scores[..., EOS].masked_fill(~has_text & (room > 0), -math.inf)
+        scores.masked_fill_((~has_text & (room == 1))[..., None] & self.network.is_blank, -math.inf)
+        scores.masked_fill_((room == 0)[..., None], -math.inf)
+        scores[..., EOS] = end
+        return scores
+
+    def tokens_of(self, rows: Tensor, beams: Tensor | int) -> list[Tokens]:
+        return self.tokens[rows, beams, 1:].tolist()
+
+    def extend(self, tokens: Tensor, scores: Tensor, unfinished: Tensor, parents: Tensor | None = None) -> None:
+        """Append `tokens` (sentences, beams) to the prefixes `parents`, and let finished sentences go."""
+        if parents is not None:
+            self.tokens = self.tokens.gather(1, parents[..., None].expand(-1, -1, self.tokens.shape[2]))
+            self._has_text = self._has_text.gather(1, parents)
+            self._cache.follow(parents)
+        self.tokens = torch.cat([self.tokens, tokens[..., None]], dim=2)
+        self._has_text = self._has_text | ~self.network.is_blank[tokens]
+        self.scores = scores
+        kept = unfinished.nonzero()[:, 0]
+        if len(kept) == len(self.sentences):
+            return
+        self.sentences, self.tokens, self.scores = self.sentences[kept], self.tokens[kept], scores[kept]
+        self._caps, self._has_text = self._caps[kept], self._has_text[kept]
+        if len(kept):
+            self._sources = self._sources.select(kept)
+            self._cache.keep(kept)

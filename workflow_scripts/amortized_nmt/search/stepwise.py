@@ -1,0 +1,70 @@
+"""Greedy decoding and sampling: one prefix a sentence."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from amortized_nmt.errors import ExpectedError
+from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
+from amortized_nmt.search.network import Network
+from amortized_nmt.search.prefixes import LengthCap, Prefixes, length_cap
+from amortized_nmt.tokens import EOS, Candidate, Tokens
+
+NOT_FINITE = "the model's scores are not finite: its weights are damaged, or overflow in this precision"
+
+Choice = Callable[[Tensor, Tensor], Tensor]
+"""(log-probabilities (rows, vocabulary), the number of each row's sentence) -> a token a row."""
+
+
+def greedy(
+    network: Network, sources: Sequence[Tokens], batch_tokens: int | None = None, cap: LengthCap = length_cap
+) -> list[Candidate]:
+    return _decode(network, sources, lambda scores, _: scores.argmax(dim=1), batch_tokens, cap)
+
+
+def sample(
+    network: Network,
+    sources: Sequence[Tokens],
+    generator: torch.Generator,
+    temperature: float | Sequence[float] = 1.0,
+    batch_tokens: int | None = None,
+    cap: LengthCap = length_cap,
+) -> list[Candidate]:
+    """One draw a sentence, at one temperature or one for each. Scores are the model's own, untempered."""
+    temperatures = torch.tensor(temperature, dtype=torch.float32, device=network.device).expand(len(sources))
+
+    def draw(scores: Tensor, sentences: Tensor) -> Tensor:
+        # The Gumbel-max trick, in a form that is greedy at temperature 0.
+        uniform = torch.rand(scores.shape, generator=generator, device=scores.device).clamp_(min=1e-20)
+        return (scores - temperatures[sentences, None] * uniform.log_().neg_().log_()).argmax(dim=1)
+
+    return _decode(network, sources, draw, batch_tokens, cap)
+
+
+def _decode(
+    network: Network, sources: Sequence[Tokens], choose: Choice, batch_tokens: int | None, cap: LengthCap
+) -> list[Candidate]:
+    def run(batch: list[int]) -> list[Candidate]:
+        numbers = torch.tensor(batch, device=network.device)
+        prefixes = Prefixes(network, [sources[index] for index in batch], 1, cap)
+        finished: dict[int, Candidate] = {}
+        while len(prefixes.sentences):
+            states = prefixes.advance()
+            chosen, gains = [], []
+            for start in range(0, len(states), network.output_block_rows):
+                block = slice(start, start + network.output_block_rows)
+                options = prefixes.next_token_scores(states, block)[:, 0]
+                chosen.append(choose(options, numbers[prefixes.sentences[block]])[:, None])
+                gains.append(options.gather(1, chosen[-1]))
+            tokens, scores = torch.cat(chosen), prefixes.scores + torch.cat(gains)
+            if not scores.isfinite().all():
+                raise ExpectedError(NOT_FINITE)
+            ended = (tokens[:, 0] == EOS).nonzero()[:, 0]
+            candidates = map(Candidate, prefixes.tokens_of(ended, 0), scores[ended, 0].tolist())
+            finished.update(zip(prefixes.sentences[ended].tolist(), candidates, strict=True))
+            prefixes.extend(tokens, scores, unfinished=tokens[:, 0] != EOS)
+        return [finished[place] for place in range(len(batch))]
+
+    sizes = [len(source) + 1 for source in sources]
+    return run_in_batches(run, sizes, batch_tokens or default_batch_tokens(network.device))

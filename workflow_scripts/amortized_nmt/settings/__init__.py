@@ -1,0 +1,1 @@
+"""A study's settings: their schema, and reading them from YAML."""

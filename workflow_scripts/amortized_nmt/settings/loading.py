@@ -1,0 +1,148 @@
+"""Read settings from YAML, and turn every mistake into a message with its file, line and key."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from amortized_nmt.errors import UserError
+from amortized_nmt.settings.schema import Study
+
+Key = tuple[str, ...]
+MAX_KEYS = 100_000  # aliases can make a small file expand without bound
+
+
+def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Study:
+    """Later files override earlier ones key by key, and `overrides` (from --config) override all."""
+    values: dict[str, Any] = {}
+    places: dict[Key, str] = {}
+    for file in files:
+        content, lines = read_yaml(file)
+        values = _merged(values, content)
+        places.update({key: f"{file}, line {line}" for key, line in lines.items()})
+    if overrides:
+        values = _merged(values, overrides)
+        places.update(dict.fromkeys(_leaf_keys(overrides), "--config"))
+    return validate_study(values, places, ", ".join(map(str, files)))
+
+
+def validate_study(values: Mapping[str, Any], places: Mapping[Key, str], origin: str) -> Study:
+    try:
+        return Study.model_validate(values)
+    except ValidationError as error:
+        problems = {_key_of(problem): problem for problem in error.errors()}
+    messages = []
+    for key, problem in problems.items():
+        if key[:1] == ("kd",) and key[1:] in problems:
+            continue  # inherited from `training`, and reported there
+        place = next((places[key[:end]] for end in range(len(key), 0, -1) if key[:end] in places), origin)
+        messages.append(": ".join(filter(None, [place, ".".join(key), _explain(key, problem)])))
+    raise UserError("\n".join(messages))
+
+
+def require_corpus_files(study: Study, clean_corpus: Path) -> None:
+    """Raw files may be gone once the clean corpus exists; before that, each must be there."""
+    for split, pair in study.corpus.files.items():
+        if (clean_corpus / f"{split}.{study.corpus.source}").exists():
+            continue
+        key = f"corpus.more_tests.{split}" if split in study.corpus.more_tests else f"corpus.{split}"
+        for path in map(study.corpus.local_path, pair):
+            if path is not None and not path.is_file():
+                raise UserError(f"{key}: there is no file {path}")
+
+
+def read_yaml(file: Path) -> tuple[dict[str, Any], dict[Key, int]]:
+    """The file's content, and the line of each key."""
+    try:
+        text = file.read_bytes()
+        lines: dict[Key, int] = {}
+        _record_lines(yaml.compose(text, yaml.SafeLoader), (), lines, file)
+        content = yaml.safe_load(text)
+    except OSError as error:
+        raise UserError(f"cannot read {file}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UserError(f"{file}, line {line}: not valid YAML: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count(b"\n", 0, error.position) + 1
+        raise UserError(f"{file}, line {line}, is not UTF-8 text. Save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file}: not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{file} should hold settings, as `key: value` lines")
+    return content, lines
+
+
+def _record_lines(node: yaml.Node | None, parent: Key, lines: dict[Key, int], file: Path) -> None:
+    if len(lines) > MAX_KEYS:
+        raise UserError(f"{file} is past the limit of {MAX_KEYS:,} values")
+    children: list[tuple[str, yaml.Node, yaml.Node]] = []
+    if isinstance(node, yaml.MappingNode):
+        children = [(str(name.value), name, value) for name, value in node.value]
+    elif isinstance(node, yaml.SequenceNode):
+        children = [(str(index), item, item) for index, item in enumerate(node.value)]
+    for name, start, value in children:
+        key, line = (*parent, name), start.start_mark.line + 1
+        if key in lines:
+            raise UserError(f"{file}, line {line}: {'.'.join(key)} is already set on line {lines[key]}")
+        lines[key] = line
+        _record_lines(value, key, lines, file)
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merged(merged[key], value) if both_sections else value
+    return merged
+
+
+def _leaf_keys(values: Mapping[str, Any]) -> Iterator[Key]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from ((name, *key) for key in _leaf_keys(value))
+        else:
+            yield (name,)
+
+
+def _key_of(problem: ErrorDetails) -> Key:
+    # Leaves out pydantic's own labels, for the branch of a union and the key of a dictionary.
+    return tuple(str(part) for part in problem["loc"] if not str(part).startswith(("<", "[")))
+
+
+def valid_keys(kind: Any = Study) -> Iterator[Key]:
+    """Every key of the schema, sections included."""
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        for name, field in kind.model_fields.items():
+            yield (name,)
+            yield from ((name, *key) for key in valid_keys(field.annotation))
+    else:
+        for argument in get_args(kind):
+            yield from valid_keys(argument)
+
+
+def _explain(key: Key, problem: ErrorDetails) -> str:
+    if problem["type"] == "extra_forbidden":
+        return f"no such setting; the nearest is {'.'.join(_nearest(key))}"
+    if problem["type"] == "missing":
+        return "is required"
+    if problem["type"] == "model_type":
+        return "should be a section, with `key: value` lines under it"
+    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    message = message.replace(" after validation", "").replace("a valid list", "a list, in [brackets]")
+    value = problem["input"]
+    return message if isinstance(value, dict | list) else f"{message} (found {value!r})"
+
+
+def _nearest(key: Key) -> Key:
+    def closeness(valid: Key) -> float:
+        spelling = difflib.SequenceMatcher(None, key[-1].lower(), valid[-1]).ratio()
+        initials = "".join(word[0] for word in valid[-1].split("_"))
+        same_section = valid[:-1] == key[:-1]
+        return max(spelling, 0.9 * (key[-1] == initials), 0.8 * (key[-1] in valid[-1])) + 0.2 * same_section
+
+    return max(valid_keys(), key=closeness)

@@ -1,0 +1,262 @@
+"""Every setting of a study. The defaults are the paper's for IWSLT'14."""
+
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
+
+from amortized_nmt.settings.values import (
+    Count,
+    Distinct,
+    Encoding,
+    FileName,
+    Name,
+    Number,
+    OneOrMore,
+    Positive,
+    Share,
+)
+from amortized_nmt.systems import REFERENCE, SYSTEMS
+
+Device = Literal["auto", "cpu", "cuda"]
+Tokenizer = Literal["13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "none"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _heading_with_nothing_under_it(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    def as_param(self) -> str:
+        """JSON for a rule. Defaults are left out, so a release that adds a setting reruns nothing."""
+        return self.model_dump_json(exclude_defaults=True)
+
+
+class Download(Section):
+    url: Annotated[str, Field(pattern=r"^https?://[^/]+/.*[^/]$")]
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(urlsplit(self.url).path).name
+
+
+File = Annotated[
+    Annotated[FileName, Tag("<path>")] | Annotated[Download, Tag("<download>")],
+    Discriminator(lambda value: "<download>" if isinstance(value, dict | Download) else "<path>"),
+]
+FilePair = Annotated[list[File], Field(min_length=2, max_length=2)]
+
+
+class Synthetic(Section):
+    train: Annotated[Count, Field(le=10_000_000)] = 8000
+    valid: Annotated[Count, Field(le=100_000)] = 300
+    test: Annotated[Count, Field(le=100_000)] = 500
+    seed: Count = 1
+    omission: Share = 0.5
+
+
+class Corpus(Section):
+    source: Name
+    target: Name
+    train: FilePair | None = None
+    valid: FilePair | None = None
+    test: FilePair | None = None
+    more_tests: dict[Name, FilePair] = {}
+    folder: FileName | None = None
+    encoding: Encoding = "utf-8"
+    synthetic: Synthetic | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.source.lower() == self.target.lower():
+            raise ValueError("source and target need different names")
+        for split in ("train", "valid", "test"):
+            if split in self.more_tests:
+                raise ValueError(f"more_tests cannot have a set called {split}")
+            if self.synthetic and getattr(self, split):
+                raise ValueError(f"has both {split} and synthetic: remove one")
+            if not self.synthetic and not getattr(self, split):
+                raise ValueError(f"needs {split}: [source file, target file]")
+        if self.synthetic and (self.source, self.target) != ("de", "en"):
+            raise ValueError("the synthetic corpus has source de and target en")
+        return self
+
+    @property
+    def files(self) -> dict[str, list[str | Download]]:
+        """The source and target file of each split that is not generated."""
+        splits = {"train": self.train, "valid": self.valid, "test": self.test, **self.more_tests}
+        return {split: pair for split, pair in splits.items() if pair}
+
+    def local_path(self, file: str | Download) -> Path | None:
+        """Where the user keeps a file, or None if it has to be downloaded."""
+        folder = Path(self.folder or "").expanduser()
+        if isinstance(file, Download):
+            return folder / file.name if self.folder else None
+        return folder / Path(file).expanduser()
+
+
+class Cleaning(Section):
+    max_length: Annotated[Count, Field(le=1024)] = 250
+    max_length_ratio: Annotated[Number, Field(ge=1)] | None = None
+    remove_held_out: bool = True
+    drop_duplicates: bool = False
+
+
+class Subwords(Section):
+    size: Annotated[Count, Field(ge=270, le=1_000_000)] = 10_000
+    algorithm: Literal["bpe", "unigram"] = "bpe"
+    character_coverage: Annotated[Number, Field(ge=0.98, le=1)] = 0.9999
+    sample_sentences: Count = 2_000_000
+
+
+class Architecture(Section):
+    width: Annotated[Count, Field(ge=4)] = 512
+    heads: Count = 4
+    feed_forward: Count = 1024
+    encoder_layers: Count = 6
+    decoder_layers: Count = 6
+    pre_norm: bool = False
+    tied_embeddings: Literal["all", "output", "none"] = "all"
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError(f"width ({self.width}) must be even and a multiple of heads ({self.heads})")
+        return self
+
+
+class Training(Section):
+    learning_rate: Positive = 5e-4
+    schedule: Literal["inverse_sqrt", "linear"] = "inverse_sqrt"
+    warmup_updates: Count = 4000
+    max_updates: Count = 300_000
+    patience: Count = 10
+    batch_tokens: Count = 4096
+    pass_tokens: Count = 8192
+    dropout: Share = 0.3
+    label_smoothing: Share = 0.1
+    weight_decay: Number = 1e-4
+    clip_norm: Number = 0
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+    @model_validator(mode="after")
+    def _decay_follows_warmup(self) -> Self:
+        if self.schedule == "linear" and self.warmup_updates >= self.max_updates:
+            raise ValueError("a linear schedule needs warmup_updates below max_updates")
+        return self
+
+    @property
+    def passes(self) -> int:
+        """Forward and backward passes whose gradients add up to one update."""
+        return -(-self.batch_tokens // self.pass_tokens)
+
+
+class Distillation(Section):
+    training: Training = Training()
+
+
+class Search(Section):
+    baseline_beam: Annotated[Count, Field(le=1000)] = 5
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "fp32"
+
+
+class Rerank(Section):
+    gamma: OneOrMore[Number] = [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3, 1.5]
+    beam: OneOrMore[Annotated[Count, Field(le=1000)]] = [5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]
+
+
+class PseudoCorpus(Section):
+    shards: Annotated[Count, Field(le=10_000)] = 8
+
+
+class Bleu(Section):
+    tokenizer: Tokenizer | None = None
+    source_tokenizer: Tokenizer | None = None
+    lowercase: bool = False
+
+
+class BleuForLanguage(Section):
+    """What one BLEU computation needs. It is derived from `Bleu`, not typed by users."""
+
+    language: str
+    tokenizer: Tokenizer | None = None
+    lowercase: bool = False
+
+
+class Evaluation(Section):
+    bootstrap_samples: Annotated[Count, Field(ge=100, le=100_000)] = 1000
+    speed_sentences: Count = 1000
+
+
+class Resources(Section):
+    device: Device = "auto"
+    training_threads: Count = 1
+    search_threads: Count = 1
+    search_batch_tokens: Count | None = None
+    chunk_sentences: Count = 500
+    checkpoint_minutes: Positive = 10
+
+
+class Study(Section):
+    study: Name
+    seeds: Distinct[Annotated[Count, Field(le=1_000_000)]] = [1]
+    systems: OneOrMore[str] = list(SYSTEMS)
+    corpus: Corpus
+    cleaning: Cleaning = Cleaning()
+    subwords: Subwords = Subwords()
+    model: Architecture = Architecture()
+    training: Training = Training()
+    kd: Distillation = Distillation()
+    search: Search = Search()
+    rerank: Rerank = Rerank()
+    pseudo_corpus: PseudoCorpus = PseudoCorpus()
+    bleu: Bleu = Bleu()
+    evaluation: Evaluation = Evaluation()
+    resources: Resources = Resources()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _students_inherit_training(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        shared, student = value.get("training") or {}, value.get("kd") or {}
+        own = (student.get("training") or {}) if isinstance(student, dict) else None
+        if isinstance(shared, dict) and isinstance(own, dict):
+            return {**value, "kd": {**student, "training": {**shared, **own}}}
+        return value
+
+    @field_validator("study")
+    @classmethod
+    def _not_reserved(cls, name: str) -> str:
+        if name.lower() == "published":
+            raise ValueError("is the folder of committed results: choose another name")
+        return name
+
+    @field_validator("systems")
+    @classmethod
+    def _known_systems(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if name not in SYSTEMS and name != REFERENCE:
+                raise ValueError(f"has no system {name}: choose from {', '.join(SYSTEMS)}")
+        if names == [REFERENCE]:
+            raise ValueError(f"needs at least one of {', '.join(SYSTEMS)}")
+        return [name for name in SYSTEMS if name in names]
+
+    @model_validator(mode="after")
+    def _a_sentence_fits_in_a_pass(self) -> Self:
+        for key, training in (("training", self.training), ("kd.training", self.kd.training)):
+            if training.batch_tokens // training.passes <= self.cleaning.max_length:
+                raise ValueError(
+                    f"{key}.batch_tokens and {key}.pass_tokens leave {training.batch_tokens // training.passes} "
+                    f"tokens a pass, too few for a sentence of cleaning.max_length ({self.cleaning.max_length})"
+                )
+        return self
+
+    def bleu_into(self, language: str) -> BleuForLanguage:
+        tokenizer = self.bleu.tokenizer if language == self.corpus.target else self.bleu.source_tokenizer
+        return BleuForLanguage(language=language, tokenizer=tokenizer, lowercase=self.bleu.lowercase)

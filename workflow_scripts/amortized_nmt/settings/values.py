@@ -1,0 +1,58 @@
+"""Kinds of setting, each accepting the forms that people type in YAML."""
+
+import io
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+Item = TypeVar("Item")
+
+
+def _not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _text(value: Any) -> Any:
+    # YAML reads Norwegian's code as false, and a name like 2016 as a number.
+    if value is False:
+        return "no"
+    return str(value) if type(value) is int else value
+
+
+def _usable_in_a_path(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", value):
+        raise ValueError("should be up to 64 letters, digits, _ and -, starting with a letter or digit")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _no_repeats(values: list[Item]) -> list[Item]:
+    for index, value in enumerate(values):
+        if value in values[:index]:
+            raise ValueError(f"lists {value} twice")
+    return values
+
+
+def known_encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=name)
+    except LookupError:
+        raise ValueError("should be the name of a text encoding, such as utf-8, utf-16 or cp1252") from None
+    return name
+
+
+Count = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=1)]
+Number = Annotated[float, BeforeValidator(_not_a_boolean), Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[Number, Field(gt=0)]
+Share = Annotated[Number, Field(lt=1)]
+Name = Annotated[str, BeforeValidator(_text), AfterValidator(_usable_in_a_path)]
+FileName = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Encoding = Annotated[str, AfterValidator(known_encoding)]
+Distinct = Annotated[list[Item], Field(min_length=1), AfterValidator(_no_repeats)]
+OneOrMore = Annotated[Distinct[Item], BeforeValidator(_as_list)]

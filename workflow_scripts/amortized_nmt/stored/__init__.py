@@ -1,0 +1,1 @@
+"""What is kept on disk: versioned formats, atomic outputs and resume state."""

@@ -1,0 +1,64 @@
+"""Our settings as a `fairseq-train` command line."""
+
+import argparse
+from pathlib import Path
+
+from fairseq import options
+
+from amortized_nmt.search.prefixes import length_cap
+from amortized_nmt.settings.schema import Architecture, Training
+
+_TYING = {"all": ["--share-all-embeddings"], "output": ["--share-decoder-input-output-embed"], "none": []}
+
+
+def fairseq_arguments(
+    data: Path,
+    languages: list[str],
+    architecture: Architecture,
+    training: Training,
+    max_length: int,
+    seed: int,
+    on_cpu: bool,
+) -> argparse.Namespace:
+    positions = max(1024, length_cap(max_length) + 2)
+    values: dict[str, object] = {
+        "task": "translation",
+        "source-lang": languages[0],
+        "target-lang": languages[1],
+        "dataset-impl": "mmap",
+        "max-source-positions": positions,
+        "max-target-positions": positions,
+        "arch": "transformer",
+        "dropout": training.dropout,
+        "criterion": "label_smoothed_cross_entropy",
+        "label-smoothing": training.label_smoothing,
+        "optimizer": "adam",
+        "adam-betas": "(0.9, 0.98)",
+        "weight-decay": training.weight_decay,
+        "clip-norm": training.clip_norm,
+        "lr": training.learning_rate,
+        "warmup-updates": training.warmup_updates,
+        "max-update": training.max_updates,
+        "max-tokens": training.batch_tokens // training.passes,
+        "update-freq": training.passes,
+        "required-batch-size-multiple": 1 if on_cpu else 8,
+        "num-workers": 0,
+        "data-buffer-size": 0,
+        "distributed-world-size": 1,
+        "seed": seed,
+    }
+    if training.schedule == "linear":
+        values |= {"lr-scheduler": "polynomial_decay", "total-num-update": training.max_updates}
+    else:
+        values |= {"lr-scheduler": "inverse_sqrt"}
+    flags = [*_TYING[architecture.tied_embeddings], *(["--cpu"] if on_cpu else [])]
+    for stack, layers in (("encoder", architecture.encoder_layers), ("decoder", architecture.decoder_layers)):
+        values |= {
+            f"{stack}-layers": layers,
+            f"{stack}-embed-dim": architecture.width,
+            f"{stack}-ffn-embed-dim": architecture.feed_forward,
+            f"{stack}-attention-heads": architecture.heads,
+        }
+        flags += [f"--{stack}-normalize-before"] if architecture.pre_norm else []
+    words = [str(data), *flags, *(f"--{name}={value}" for name, value in values.items())]
+    return options.parse_args_and_arch(options.get_training_parser(), words)
