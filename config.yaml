@@ -1,0 +1,88 @@
+# The demo study: synthetic German-English, sized for a few minutes on two cores.
+# Every setting is here. docs/settings.md gives the default of each.
+
+study: demo                       # results go to results/<study>/
+seeds: [1]                        # every model is trained once for each
+systems: [greedy, beam, bsr, kd, kd_beam]  # what the report compares
+
+corpus:
+  source: de                      # language codes; they name files and choose BLEU's tokeniser
+  target: en
+  synthetic:                      # generated text; for your own, remove this block and give the files
+    train: 8000                   # pairs
+    valid: 300
+    test: 500
+    seed: 1                       # of the generator
+    omission: 0.5                 # the chance that a training target leaves out a detail of its source
+  # train: [train.de, train.en]   # source and target: a sentence a line, plain, .gz, .xz or .bz2
+  # valid: [valid.de, valid.en]   # a file may also be {url: ..., sha256: ...}
+  # test: [test.de, test.en]
+  more_tests: {}                  # further test sets, as name: [source file, target file]
+  folder: null                    # where relative paths start, and where to look in place of a download
+  encoding: utf-8                 # of the corpus files
+
+cleaning:                         # of training pairs only
+  max_length: 80                  # subwords on either side
+  max_length_ratio: null          # the longer side over the shorter, or null for no limit
+  remove_held_out: true           # drop pairs that share a side with a validation or test set
+  drop_duplicates: false          # keep only the first of identical pairs
+
+subwords:                         # one SentencePiece vocabulary for both languages
+  size: 1200
+  algorithm: bpe                  # or unigram
+  character_coverage: 0.9999      # rarer characters are spelt in bytes
+  sample_sentences: 2000000       # the most that it is learned from
+
+model:                            # a fairseq transformer, the same for teachers and students
+  width: 64
+  heads: 4                        # of attention
+  feed_forward: 128               # width of the inner layer
+  encoder_layers: 2
+  decoder_layers: 2
+  pre_norm: true                  # layer norm before each sublayer, not after it
+  tied_embeddings: all            # all, output (decoder input and output only) or none
+
+training:
+  learning_rate: 5e-3             # Adam's, at its peak
+  schedule: linear                # down to zero at max_updates, or inverse_sqrt
+  warmup_updates: 150
+  max_updates: 1500
+  patience: 10                    # stop after this many epochs without a better validation BLEU
+  batch_tokens: 800               # an update
+  pass_tokens: 8192               # the most in memory at once; larger batches add up their gradients
+  dropout: 0
+  label_smoothing: 0.1
+  weight_decay: 1e-4
+  clip_norm: 1                    # of the gradient; 0 is no clipping
+  precision: auto                 # bf16 where the device has it, else fp32; or name one
+
+kd:
+  training: {}                    # changes to `training` for kd and kd_beam
+
+search:
+  baseline_beam: 5                # for the systems beam and kd_beam
+  precision: fp32                 # or bf16, fp16 (GPU) or auto; rewards in tables are always fp32
+
+rerank:                           # one value, or a list to tune on validation BLEU
+  gamma: [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3, 1.5]  # the weight of the reverse model
+  beam: [5, 10, 20]               # candidates a sentence
+
+pseudo_corpus:
+  shards: 2                       # jobs that share the search of the training sources
+
+bleu:
+  tokenizer: null                 # sacrebleu's name for one, or null for its choice by target language
+  source_tokenizer: null          # the same for the reverse teacher's validation
+  lowercase: false
+
+evaluation:
+  bootstrap_samples: 1000         # behind each interval
+  speed_sentences: 500            # how many test sentences are timed
+
+resources:                        # a change here reruns nothing
+  device: auto                    # a GPU if there is one; or cpu, or cuda
+  training_threads: 1             # a job; two jobs with one thread do more than one job with two
+  search_threads: 1
+  search_batch_tokens: null       # source tokens × beam in a batch, or null for the device's default
+  chunk_sentences: 1000           # a search saves its progress after this many
+  checkpoint_minutes: 10          # training saves this often, and after each epoch

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import product
 from pathlib import Path
 
 from amortized_nmt.cli.job import MISTAKES_VARIABLE
@@ -26,6 +27,7 @@ SEEDS = STUDY.seeds
 SOURCE, TARGET = LANGUAGES = [STUDY.corpus.source, STUDY.corpus.target]
 TEST_SETS = ["test", *STUDY.corpus.more_tests]
 SPLITS = ["valid", *TEST_SETS]
+TEACHERS = ["forward", "reverse"]
 RESOURCES = STUDY.resources
 
 WORK = f"{RESULTS}/work"

@@ -6,7 +6,7 @@ def direction(wildcards):
 
 
 def training_settings(wildcards):
-    return STUDY.training if wildcards.model in ("forward", "reverse") else STUDY.kd.training
+    return STUDY.training if wildcards.model in TEACHERS else STUDY.kd.training
 
 
 rule train_teacher:
@@ -22,7 +22,7 @@ rule train_teacher:
     benchmark:
         f"{BENCHMARKS}/train.{{model}}.seed{{seed}}.tsv"
     wildcard_constraints:
-        model="forward|reverse",
+        model=one_of(TEACHERS),
     threads: RESOURCES.training_threads
     resources:
         device=RESOURCES.device,

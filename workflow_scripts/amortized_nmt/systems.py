@@ -12,14 +12,19 @@ class System:
     method: Method
     description: str
     colour: str  # from the Okabe-Ito palette, which colour-blind readers can tell apart
+    marker: str  # matplotlib's name for a shape
 
 
 SYSTEMS = {
-    "greedy": System("forward", "greedy", "the forward teacher, decoded greedily", "#000000"),
-    "beam": System("forward", "beam", "the forward teacher, with beam search", "#56B4E9"),
-    "bsr": System("forward", "bsr", "a beam of the forward teacher, reranked by the reverse one", "#D55E00"),
-    "kd": System("kd", "greedy", "a greedy student distilled from bsr", "#009E73"),
-    "kd_beam": System("kd_beam", "greedy", "a greedy student distilled from beam, the control", "#CC79A7"),
+    "greedy": System("forward", "greedy", "the forward teacher, decoded greedily", "#000000", "o"),
+    "beam": System("forward", "beam", "the forward teacher, with beam search", "#56B4E9", "s"),
+    "bsr": System(
+        "forward", "bsr", "a beam of the forward teacher, reranked by the reverse one", "#D55E00", "D"
+    ),
+    "kd": System("kd", "greedy", "a greedy student distilled from bsr", "#009E73", "^"),
+    "kd_beam": System(
+        "kd_beam", "greedy", "a greedy student distilled from beam, the control", "#CC79A7", "v"
+    ),
 }
 
 REFERENCE = "reference"

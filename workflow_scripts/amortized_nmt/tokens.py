@@ -16,13 +16,12 @@ class Candidate(NamedTuple):
     forward: float
     reverse: float | None = None
 
-
-def best_candidate(candidates: list[Candidate], gamma: float) -> Candidate:
-    """The highest `forward + gamma * reverse`. Ties go to the earlier candidate."""
-
-    def reward(candidate: Candidate) -> float:
-        if candidate.reverse is None:
+    def reward(self, gamma: float) -> float:
+        if self.reverse is None:
             raise ValueError("reranking needs reverse scores")
-        return candidate.forward + gamma * candidate.reverse
+        return self.forward + gamma * self.reverse
 
-    return max(candidates, key=reward)
+
+def best_candidate(candidates: list[Candidate], gamma: float | None) -> Candidate:
+    """The highest reward, or without a γ the beam's own first. Ties go to the earlier candidate."""
+    return candidates[0] if gamma is None else max(candidates, key=lambda each: each.reward(gamma))

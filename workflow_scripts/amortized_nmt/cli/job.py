@@ -25,7 +25,7 @@ MISTAKES_VARIABLE = "AMORTIZED_NMT_MISTAKES"
 # Rules use these names, so moving a function does not change a rule and rerun it.
 JOBS = {
     "fetch": "corpus.download:fetch",
-    "synthesize": "corpus.synthetic:write_corpus",
+    "synthesize": "corpus.synthetic.splits:write_corpus",
     "held_out": "corpus.held_out:copy_held_out",
     "filter_text": "corpus.cleaning:filter_text",
     "subwords": "corpus.subwords:learn_subwords",

@@ -51,7 +51,9 @@ def filter_text(
     reasons = ["empty", *held_out, "duplicate"]
     kept, dropped = _filter(read_pairs(raw[0], raw[1], encoding), reason_to_drop, reasons, texts, raw[0])
     kept_overlap = 0 if remove_held_out else overlap.total()
-    write_json(counts, {"read": kept + sum(dropped.values()), "dropped": dropped, "held_out_kept": kept_overlap})
+    write_json(
+        counts, {"read": kept + sum(dropped.values()), "dropped": dropped, "held_out_kept": kept_overlap}
+    )
 
 
 def filter_lengths(
@@ -100,7 +102,9 @@ def _filter(
                 write(pair)
             progress.advance()
         if not kept:
-            raise UserError(f"no training pair of {origin} is left after cleaning; dropped: {_listed(dropped)}")
+            raise UserError(
+                f"no training pair of {origin} is left after cleaning; dropped: {_listed(dropped)}"
+            )
     return kept, dropped
 
 

@@ -22,7 +22,9 @@ def copy_held_out(raw: list[Path], encoding: str, texts: list[Path]) -> None:
     references = [reference for _, reference in pairs]
     for kind, sign, share in _SIGNS_OF_PREPROCESSING:
         if sum(bool(sign.search(line)) for line in references) > share * len(references):
-            log.warning(f"warning: {raw[1]} looks {kind}, so its BLEU is not comparable with BLEU on raw text")
+            log.warning(
+                f"warning: {raw[1]} looks {kind}, so its BLEU is not comparable with BLEU on raw text"
+            )
             break
     with writing_pairs(*texts) as write:
         for pair in pairs:

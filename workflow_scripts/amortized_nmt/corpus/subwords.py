@@ -4,6 +4,7 @@ import hashlib
 import io
 import random
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -21,6 +22,7 @@ from amortized_nmt.tokens import BOS, EOS, PAD, RESERVED_IDS, UNK, Tokens
 _SPACE_MARK, _STAND_IN = "▁", "\n"
 # These stay byte pieces: fairseq's dictionary file would take them for line ends.
 _NEVER_IN_A_PIECE = str.maketrans("\r▁", "  ")
+_LEADING_BLANKS = re.compile(r"^[\s\ufeff]+")
 
 
 class Vocabulary:
@@ -44,7 +46,9 @@ class Vocabulary:
             return ""
         text = self._processor.decode(list(tokens)).replace(_STAND_IN, _SPACE_MARK)
         # A model is free to spell NUL in bytes, which no reader of text accepts.
-        return text.replace("\0", "\ufffd").strip()
+        text = unicodedata.normalize("NFC", text.replace("\0", "\ufffd"))
+        # In the form that our reader gives, so that sacrebleu scores a written file as we do.
+        return _LEADING_BLANKS.sub("", text).rstrip()
 
     def encode_up_to(self, limit: int, lines: Iterable[str], name: str, first_line: int = 1) -> list[Tokens]:
         """Encode lines, cutting any that is longer than `limit` subwords, with a warning."""
@@ -63,7 +67,7 @@ class Vocabulary:
         return [
             token
             for token in range(RESERVED_IDS, len(self))
-            if not self.decode([token]).strip("\ufeff") or self._may_spell_a_space(token)
+            if not self.decode([token]) or self._may_spell_a_space(token)
         ]
 
     def _may_spell_a_space(self, token: int) -> bool:

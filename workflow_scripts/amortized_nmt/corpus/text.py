@@ -20,6 +20,7 @@ MAX_LINE_CHARACTERS = 100_000
 ENCODING_FLAG, ENCODING_SETTING = "--encoding", "corpus.encoding"
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+COMPRESSED_SUFFIXES = tuple(_OPENERS)
 # Undecodable bytes arrive as lone surrogates. NUL is what UTF-16 looks like when read as UTF-8.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -67,12 +68,18 @@ def read_lines(path: Path, encoding: str = "utf-8", option: str = ENCODING_SETTI
         yield from decode_lines(stream, str(path), encoding, option)
 
 
+def count_lines(path: Path) -> int:
+    return sum(1 for _ in read_lines(path))
+
+
 def read_pairs(
     source: Path, target: Path, encoding: str = "utf-8", option: str = ENCODING_SETTING
 ) -> Iterator[Pair]:
     """Lines of two files side by side. Files of different lengths are an error, raised at the end."""
     sources = targets = 0
-    for left, right in zip_longest(read_lines(source, encoding, option), read_lines(target, encoding, option)):
+    for left, right in zip_longest(
+        read_lines(source, encoding, option), read_lines(target, encoding, option)
+    ):
         sources += left is not None
         targets += right is not None
         if left is not None and right is not None:

@@ -1,9 +1,11 @@
 """sacrebleu's metrics, set up from a study's settings."""
 
-from sacrebleu.metrics import BLEU
+from sacrebleu.metrics import BLEU, CHRF
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.schema import BleuForLanguage
+
+REWARD_PARTS = ["forward_reward", "reverse_reward"]
 
 
 def bleu_metric(settings: BleuForLanguage, references: list[str] | None = None) -> BLEU:
@@ -21,3 +23,8 @@ def bleu_metric(settings: BleuForLanguage, references: list[str] | None = None) 
             f"BLEU's tokeniser for {settings.language} is missing: {' '.join(str(error).split())} "
             "Or choose another with bleu.tokenizer, or bleu.source_tokenizer for the source language"
         ) from None
+
+
+def chrf_metric(references: list[str]) -> CHRF:
+    """sacrebleu's default chrF, which is always cased."""
+    return CHRF(references=[references])

@@ -72,6 +72,8 @@ def _run_or_split(run: Callable[[list[int]], Sequence[Result]], batch: list[int]
             raise
     # Outside the handler, whose traceback would keep the failed batch's tensors alive.
     if len(batch) == 1:
-        raise ExpectedError("one sentence alone does not fit in memory: use a narrower beam or a larger device")
+        raise ExpectedError(
+            "one sentence alone does not fit in memory: use a narrower beam or a larger device"
+        )
     middle = len(batch) // 2
     return [*_run_or_split(run, batch[:middle]), *_run_or_split(run, batch[middle:])]

@@ -43,7 +43,9 @@ def _search(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
         # An EOS counts only among the best `beam`, and only until the sentence has `beam` candidates.
         counts = finished_counts[prefixes.sentences, None] + ends[:, :beam].cumsum(dim=1)
         rows, ranks = (ends[:, :beam] & (counts <= beam)).nonzero(as_tuple=True)
-        candidates = map(Candidate, prefixes.tokens_of(rows, parents[rows, ranks]), scores[rows, ranks].tolist())
+        candidates = map(
+            Candidate, prefixes.tokens_of(rows, parents[rows, ranks]), scores[rows, ranks].tolist()
+        )
         for sentence, candidate in zip(prefixes.sentences[rows].tolist(), candidates, strict=True):
             finished[sentence].append(candidate)
         finished_counts[prefixes.sentences] = counts[:, -1]

@@ -1,5 +1,7 @@
 """Choose a device and a precision from what the machine can do."""
 
+import platform
+
 import torch
 
 from amortized_nmt.errors import UserError
@@ -29,3 +31,9 @@ def choose_precision(name: str, device: torch.device) -> str:
     if name not in available:
         raise UserError(f"precision {name} is not available on {device.type}: use {' or '.join(available)}")
     return name
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} processor with {torch.backends.cpu.get_cpu_capability()}"

@@ -73,14 +73,18 @@ class Network:
 
         def affine(*names: str) -> Affine:
             """Several projections of the same input become one matrix product."""
-            return Affine(*(torch.cat([tensor(f"{name}.{part}") for name in names]) for part in Affine._fields))
+            return Affine(
+                *(torch.cat([tensor(f"{name}.{part}") for name in names]) for part in Affine._fields)
+            )
 
         def attention(name: str, inputs: str) -> Sublayer:
             enter = affine(*(f"{name}.{letter}_proj" for letter in inputs))
             return Sublayer(enter, affine(f"{name}.out_proj"), affine(f"{name}_layer_norm"))
 
         def feed_forward(layer: str) -> Sublayer:
-            return Sublayer(affine(f"{layer}.fc1"), affine(f"{layer}.fc2"), affine(f"{layer}.final_layer_norm"))
+            return Sublayer(
+                affine(f"{layer}.fc1"), affine(f"{layer}.fc2"), affine(f"{layer}.final_layer_norm")
+            )
 
         def layers(stack: str) -> list[str]:
             count = sum(name.startswith(stack) and name.endswith(".fc1.weight") for name in weights)
@@ -127,7 +131,9 @@ class Network:
     def additive_mask(self, visible: Tensor) -> Tensor:
         return torch.where(visible, 0.0, -math.inf).to(self.dtype)
 
-    def attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor | None, causal: bool = False) -> Tensor:
+    def attend(
+        self, queries: Tensor, keys_values: Tensor, mask: Tensor | None, causal: bool = False
+    ) -> Tensor:
         """(sentences, queries, width) attends to (sentences, keys, 2 * width)."""
         keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         by_head = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
@@ -144,7 +150,9 @@ class Network:
             states = self._leave(feed_forward, self._enter(feed_forward, states).relu_(), states)
         if self.encoder_norm:
             states = self.encoder_norm.normalise(states)
-        return EncodedSources([layer.source_keys_values.project(states) for layer in self.decoder_layers], mask)
+        return EncodedSources(
+            [layer.source_keys_values.project(states) for layer in self.decoder_layers], mask
+        )
 
     def decode(
         self, tokens: Tensor, positions: Tensor, sources: EncodedSources, self_attention: SelfAttention

@@ -65,7 +65,9 @@ class Prefixes:
     def tokens_of(self, rows: Tensor, beams: Tensor | int) -> list[Tokens]:
         return self.tokens[rows, beams, 1:].tolist()
 
-    def extend(self, tokens: Tensor, scores: Tensor, unfinished: Tensor, parents: Tensor | None = None) -> None:
+    def extend(
+        self, tokens: Tensor, scores: Tensor, unfinished: Tensor, parents: Tensor | None = None
+    ) -> None:
         """Append `tokens` (sentences, beams) to the prefixes `parents`, and let finished sentences go."""
         if parents is not None:
             self.tokens = self.tokens.gather(1, parents[..., None].expand(-1, -1, self.tokens.shape[2]))

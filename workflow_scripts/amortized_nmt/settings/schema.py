@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
 from amortized_nmt.settings.values import (
+    BeamWidth,
     Count,
     Distinct,
     Encoding,
@@ -161,13 +162,13 @@ class Distillation(Section):
 
 
 class Search(Section):
-    baseline_beam: Annotated[Count, Field(le=1000)] = 5
+    baseline_beam: BeamWidth = 5
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "fp32"
 
 
 class Rerank(Section):
     gamma: OneOrMore[Number] = [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3, 1.5]
-    beam: OneOrMore[Annotated[Count, Field(le=1000)]] = [5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]
+    beam: OneOrMore[BeamWidth] = [5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]
 
 
 class PseudoCorpus(Section):
@@ -198,7 +199,7 @@ class Resources(Section):
     training_threads: Count = 1
     search_threads: Count = 1
     search_batch_tokens: Count | None = None
-    chunk_sentences: Count = 500
+    chunk_sentences: Count = 1000
     checkpoint_minutes: Positive = 10
 
 

@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+MAX_BEAM = 1000
+
 Item = TypeVar("Item")
 
 
@@ -48,6 +50,7 @@ def known_encoding(name: str) -> str:
 
 
 Count = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=1)]
+BeamWidth = Annotated[Count, Field(le=MAX_BEAM)]
 Number = Annotated[float, BeforeValidator(_not_a_boolean), Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(lt=1)]

@@ -5,12 +5,13 @@ import json
 import pickle
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.stored.atomic import read_json, write_json
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS, CURVES = "model.json", "model.pt", "curves.tsv"
@@ -49,8 +50,10 @@ def read_description(folder: Path) -> ModelDescription:
         raise UserError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
 
 
-def read_weights(folder: Path) -> dict[str, torch.Tensor]:
+def read_weights(folder: Path) -> dict[str, "Tensor"]:
     """The tensors under fairseq's names. A file that would run code is refused."""
+    import torch  # here, so that a description can be read without it
+
     path = folder / WEIGHTS
     try:
         with torch.serialization.safe_globals([argparse.Namespace]):

@@ -22,7 +22,9 @@ def binarize(texts: list[Path], languages: list[str], subwords: Path, max_length
     with publishing(data) as draft:
         draft.mkdir()
         prefixes = [draft / f"train.{'-'.join(languages)}.{language}" for language in languages]
-        builders = [indexed_dataset.make_builder(f"{prefix}.bin", "mmap", len(vocabulary)) for prefix in prefixes]
+        builders = [
+            indexed_dataset.make_builder(f"{prefix}.bin", "mmap", len(vocabulary)) for prefix in prefixes
+        ]
         progress = Progress("pairs", total=None)
         for pair in read_pairs(texts[0], texts[1]):
             for builder, line in zip(builders, pair, strict=True):

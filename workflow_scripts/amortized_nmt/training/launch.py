@@ -1,7 +1,6 @@
 """Train one model with fairseq, and publish it as a model folder."""
 
 import argparse
-import csv
 import shutil
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from amortized_nmt.settings.schema import Architecture, BleuForLanguage, Trainin
 from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.resume import fingerprint, resume_state
+from amortized_nmt.stored.tables import write_tsv
 from amortized_nmt.training import cpu_speed
 from amortized_nmt.training.arguments import fairseq_arguments
 from amortized_nmt.training.loop import History, TrainingLoop
@@ -61,7 +61,9 @@ def train(
     """Train from `languages[0]` to `languages[1]`, continuing from any checkpoint of the same job."""
     chosen_device = choose_device(device)
     fastest = "bf16" if has_fast_bf16(chosen_device) else "fp32"
-    precision = choose_precision(fastest if training.precision == "auto" else training.precision, chosen_device)
+    precision = choose_precision(
+        fastest if training.precision == "auto" else training.precision, chosen_device
+    )
     vocabulary = Vocabulary(subwords)
     validate = Validator(valid, vocabulary, architecture, bleu, max_length, chosen_device)
     on_cpu = chosen_device.type == "cpu"
@@ -97,7 +99,8 @@ def train(
             for language in languages:
                 vocabulary.write_fairseq_dictionary(draft / f"dict.{language}.txt")
             _write_weights(draft / model_folder.WEIGHTS, arguments, history)
-            _write_curves(draft / model_folder.CURVES, history)
+            rows = [list(row.values()) for row in history.curves]
+            write_tsv(draft / model_folder.CURVES, list(history.curves[0]), rows)
 
 
 def _build_trainer(arguments: argparse.Namespace, precision: str) -> Trainer:
@@ -116,7 +119,9 @@ def _build_trainer(arguments: argparse.Namespace, precision: str) -> Trainer:
 def _write_weights(path: Path, arguments: argparse.Namespace, history: History) -> None:
     """A checkpoint that stock fairseq loads, without the optimiser or any path."""
     plain = {
-        name: value for name, value in vars(arguments).items() if isinstance(value, int | float | str | list | None)
+        name: value
+        for name, value in vars(arguments).items()
+        if isinstance(value, int | float | str | list | None)
     }
     updates = history.curves[history.best]["updates"]
     checkpoint = {
@@ -127,10 +132,3 @@ def _write_weights(path: Path, arguments: argparse.Namespace, history: History) 
     }
     with path.open("wb") as file:
         torch.save(checkpoint, file)
-
-
-def _write_curves(path: Path, history: History) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(history.curves[0]), delimiter="\t", lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(history.curves)

@@ -129,6 +129,7 @@ class TrainingLoop:
     def _save(self) -> None:
         self._saved_at = time.monotonic()
         self.history.seconds = self._saved_at - self._started
+        self.trainer.consolidate_optimizer()
         state = self.trainer.state_dict()
         state["extra_state"] |= {"train_iterator": self.epochs.state_dict(), "history": asdict(self.history)}
         # Not `trainer.save_checkpoint`, which can log a failed write and carry on.

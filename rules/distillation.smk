@@ -1,0 +1,24 @@
+"""`kd` and `kd_beam`: trained like the forward teacher, on a pseudo-corpus."""
+
+PSEUDO_BINARY = f"{WORK}/binary/seed{{seed}}/{{system}}"
+
+
+use rule binarize as binarize_pseudo_corpus with:
+    input:
+        texts=[PSEUDO_SOURCE, PSEUDO],
+        subwords=SUBWORDS,
+    output:
+        directory(PSEUDO_BINARY),
+    log:
+        f"{LOGS}/binarize.{{system}}.seed{{seed}}.log",
+    benchmark:
+        f"{BENCHMARKS}/binarize.{{system}}.seed{{seed}}.tsv"
+
+
+use rule train_teacher as distil with:
+    input:
+        data=lambda wildcards: PSEUDO_BINARY.format(seed=wildcards.seed, system=DISTILLED_FROM[wildcards.model]),
+        valid=text("valid"),
+        subwords=SUBWORDS,
+    wildcard_constraints:
+        model=one_of(DISTILLED_FROM),

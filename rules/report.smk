@@ -1,0 +1,69 @@
+"""Tables, the figure and the page."""
+
+from amortized_nmt.report import FIGURE_FILES, TABLE_FILES
+
+SUMMARY = f"{RESULTS}/summary.json"
+REPORT = f"{RESULTS}/report.html"
+MAIN_TABLE = f"{RESULTS}/tables/main.md"
+TRAINED = dict.fromkeys([*TEACHERS, *(SYSTEMS[name].model for name in STUDY.systems)])
+
+
+rule summary:
+    """Collect what the report says about the corpus, the models and the timings."""
+    input:
+        references=REFERENCES,
+        cleaning=CLEANING_COUNTS,
+        tuned=TUNED,
+        models=[model(name, seed) for name, seed in product(TRAINED, SEEDS)],
+        timings=timings,
+    output:
+        SUMMARY,
+    log:
+        f"{LOGS}/summary.log",
+    params:
+        study=STUDY.study,
+        languages=LANGUAGES,
+        synthetic=STUDY.corpus.synthetic is not None,
+        systems=STUDY.systems,
+        seeds=SEEDS,
+        splits=SPLITS,
+        samples=STUDY.evaluation.bootstrap_samples,
+    shell:
+        job(
+            "summary",
+            "--study {params.study} --languages {params.languages} --synthetic {params.synthetic}"
+            " --systems {params.systems} --seeds {params.seeds} --splits {params.splits}"
+            " --samples {params.samples} --references {input.references:q} --cleaning {input.cleaning:q}"
+            " --tuned {input.tuned:q} --models {input.models:q} --timings {input.timings:q}"
+            " --summary {output:q}",
+        )
+
+
+rule build_report:
+    """Lay out the stored scores. This reads no model and no corpus text."""
+    input:
+        intervals=INTERVALS,
+        grid=TUNING_GRID,
+        summary=SUMMARY,
+    output:
+        page=REPORT,
+        tables=[f"{RESULTS}/tables/{name}" for name in TABLE_FILES],
+        figures=[f"{RESULTS}/figures/{name}" for name in FIGURE_FILES],
+    log:
+        f"{LOGS}/report.log",
+    shell:
+        job(
+            "report",
+            "--intervals {input.intervals:q} --grid {input.grid:q} --summary {input.summary:q}"
+            " --tables {output.tables:q} --figures {output.figures:q} --page {output.page:q}",
+        )
+
+
+rule show:
+    """Print the main table and where the report is."""
+    input:
+        table=MAIN_TABLE,
+        page=REPORT,
+    localrule: True
+    shell:
+        "cat {input.table:q}; printf '\\nThe report is %s\\n' \"$PWD\"/{input.page:q}"

@@ -1,0 +1,26 @@
+# The preset `base`, for 100,000 to 3 million pairs, on a GPU. docs/settings.md lists every setting.
+subwords:
+  size: 16000
+
+model:
+  width: 512
+  heads: 8
+  feed_forward: 2048
+  encoder_layers: 6
+  decoder_layers: 6
+  pre_norm: true
+
+training:
+  learning_rate: 5e-4
+  warmup_updates: 4000
+  max_updates: 200000
+  patience: 10  # epochs without a better validation BLEU
+  batch_tokens: 16384
+  dropout: 0.2
+
+rerank:  # lists are tuned on the validation set
+  gamma: [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3, 1.5]
+  beam: [5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]
+
+pseudo_corpus:
+  shards: 16  # jobs that can run side by side

@@ -1,0 +1,26 @@
+# The preset `small`, for under 100,000 pairs. docs/settings.md lists every setting.
+subwords:
+  size: 8000
+
+model:
+  width: 256
+  heads: 4
+  feed_forward: 1024
+  encoder_layers: 3
+  decoder_layers: 3
+  pre_norm: true
+
+training:
+  learning_rate: 1e-3
+  warmup_updates: 1000
+  max_updates: 30000
+  patience: 10  # epochs without a better validation BLEU
+  batch_tokens: 2048
+  dropout: 0.3
+
+rerank:  # lists are tuned on the validation set
+  gamma: [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3, 1.5]
+  beam: [5, 10, 20, 50]
+
+pseudo_corpus:
+  shards: 4  # jobs that can run side by side

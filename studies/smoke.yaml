@@ -1,0 +1,36 @@
+# Every stage at toy size, on synthetic text. It checks an installation; its scores mean nothing.
+study: smoke
+
+corpus:
+  source: de
+  target: en
+  synthetic: {train: 600, valid: 30, test: 40}
+
+cleaning:
+  max_length: 60
+
+subwords:
+  size: 700
+
+model: {width: 32, heads: 2, feed_forward: 64, encoder_layers: 1, decoder_layers: 1, pre_norm: true}
+
+training:
+  learning_rate: 1e-2
+  schedule: linear
+  warmup_updates: 20
+  max_updates: 150
+  batch_tokens: 500
+  dropout: 0
+
+search:
+  baseline_beam: 3
+
+rerank:
+  gamma: [0.1, 0.9]
+  beam: [4, 6]
+
+pseudo_corpus:
+  shards: 2
+
+evaluation:
+  speed_sentences: 20

@@ -1,0 +1,134 @@
+"""The `amortized-nmt` command: its arguments, and how failures are reported."""
+
+import argparse
+import logging
+import math
+import os
+import pkgutil
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from amortized_nmt import __version__
+from amortized_nmt.cli.process import prepare_process
+from amortized_nmt.errors import ExpectedError
+from amortized_nmt.progress import log
+from amortized_nmt.settings.values import MAX_BEAM, known_encoding
+
+
+def _number(kind: Callable[[str], float], low: float, high: float, wanted: str) -> Callable[[str], float]:
+    def convert(word: str) -> float:
+        try:
+            value = kind(word)
+        except ValueError:
+            value = math.nan
+        if not low <= value <= high:
+            raise argparse.ArgumentTypeError(f"should be {wanted}, not {word}")
+        return value
+
+    return convert
+
+
+def _encoding(word: str) -> str:
+    try:
+        return known_encoding(word)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="amortized-nmt", description="Move the gain of noisy-channel reranking into a greedy model."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, function: str, purpose: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        added.set_defaults(function=f"amortized_nmt.cli.{function}")  # imported on use: torch is slow to load
+        return added
+
+    init = command("init", "init:init_study", "write DIR/config.yaml for a new study")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    init.add_argument(
+        "--preset", metavar="NAME", help="demo, smoke or multi30k; with --train: small, base or big"
+    )
+    for side in ("source", "target"):
+        init.add_argument(
+            f"--{side}", metavar="CODE", help=f"the {side} language (default: from the file's name)"
+        )
+    for split in ("train", "valid", "test"):
+        init.add_argument(
+            f"--{split}", type=Path, nargs="+", metavar="FILE", help="a source and a target file"
+        )
+
+    run = command("run", "run:run_study", "run the study in DIR")
+    run.add_argument("folder", type=Path, metavar="DIR")
+    run.add_argument(
+        "words", nargs=argparse.REMAINDER, metavar="...", help="targets, then snakemake's options"
+    )
+
+    translate = command("translate", "translate:translate", "translate standard input, line for line")
+    translate.add_argument("model", type=Path, metavar="MODEL")
+    translate.add_argument(
+        "--beam",
+        type=_number(int, 1, MAX_BEAM, f"a whole number from 1 to {MAX_BEAM:,}"),
+        metavar="B",
+        help=f"beam width (default: 1, which is greedy; 50 with --reverse)",
+    )
+    translate.add_argument("--reverse", type=Path, metavar="MODEL", help="rerank the beam with this model")
+    translate.add_argument(
+        "--gamma", type=_number(float, 0, sys.float_info.max, "0 or more"), metavar="G", help="its weight"
+    )
+    translate.add_argument(
+        "--nbest", type=Path, metavar="FILE", help="also write all candidates, as JSON Lines"
+    )
+    translate.add_argument(
+        "--precision",
+        choices=["auto", "fp32", "bf16", "fp16", "int8"],
+        default="fp32",
+        help="auto is the fastest that the device has (default: fp32)",
+    )
+
+    score = command("score", "score:score", "print both rewards of each translation")
+    score.add_argument("--forward", type=Path, required=True, metavar="MODEL")
+    score.add_argument("--reverse", type=Path, required=True, metavar="MODEL")
+    score.add_argument("sources", type=Path, metavar="SOURCE")
+    score.add_argument("translations", type=Path, metavar="TRANSLATIONS")
+
+    for each in (translate, score):
+        each.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+        each.add_argument(
+            "--threads", type=_number(int, 1, 1024, "a whole number from 1 to 1,024"), metavar="N"
+        )
+    for each in (init, translate, score):
+        each.add_argument("--encoding", type=_encoding, default="utf-8", help="of the input (default: utf-8)")
+    return parser
+
+
+def main() -> int:
+    options = vars(_parser().parse_args())
+    prepare_process(options.pop("threads", None))
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    try:
+        pkgutil.resolve_name(options.pop("function"))(**options)
+        sys.stdout.flush()
+    except ExpectedError as error:
+        log.error(f"error: {error}")
+        return error.exit_code
+    except OSError as error:
+        # Python would flush again on its way out, and fail with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # as in `translate ... | head`
+            return 128 + signal.SIGPIPE
+        log.error(f"error: {error}")
+        return 2 if error.filename else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

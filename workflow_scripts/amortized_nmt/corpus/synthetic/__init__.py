@@ -1,0 +1,1 @@
+"""A generator of synthetic German-English pairs, so that the demo needs no download."""

@@ -1,0 +1,25 @@
+"""Bootstrap resampling of sentences, with the draws and percentiles of `sacrebleu --confidence`."""
+
+from collections.abc import Callable
+
+import numpy
+
+SEED = 12345  # sacrebleu's default
+
+
+def resampled(
+    statistics: numpy.ndarray, score: Callable[[numpy.ndarray], float], samples: int
+) -> numpy.ndarray:
+    """The score of each resample of `statistics`, (sentences, n), whose rows add up over a corpus.
+
+    The draws depend on the number of sentences alone, so all systems and seeds share them.
+    """
+    generator, sentences = numpy.random.default_rng(SEED), len(statistics)
+    draws = (generator.choice(sentences, sentences) for _ in range(samples))
+    return numpy.array([score(numpy.bincount(draw, minlength=sentences) @ statistics) for draw in draws])
+
+
+def interval(scores: numpy.ndarray) -> tuple[float, float]:
+    """The central 95%."""
+    ordered, tail = numpy.sort(scores), len(scores) // 40
+    return float(ordered[tail]), float(ordered[-1 - tail])

@@ -1,0 +1,40 @@
+"""Both rewards of each sentence, in fp32, for any system and for the references."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from amortized_nmt.corpus.text import read_lines
+from amortized_nmt.evaluation.metrics import REWARD_PARTS
+from amortized_nmt.models import Model
+from amortized_nmt.search.scoring import forced_scores
+from amortized_nmt.stored.nbest import read_nbest, require_sentences
+from amortized_nmt.stored.tables import write_tsv
+from amortized_nmt.tokens import Tokens
+
+
+def both_rewards(
+    forward: Model, reverse: Model, sources: Sequence[Tokens], translations: Sequence[Tokens]
+) -> list[tuple[float, float]]:
+    """log p_f(y|x) and log p_r(x|y) of each pair."""
+    there = forced_scores(forward.network, sources, translations)
+    back = forced_scores(reverse.network, translations, sources)
+    return list(zip(there, back, strict=True))
+
+
+def write_rewards(
+    teachers: list[Path], sources: Path, translations: Path, rewards: Path, device: str = "auto"
+) -> None:
+    """`translations` is a system's stored token ids (`.nbest`), or the references as text.
+
+    An empty source has nothing to translate, so its cells stay empty and it counts in no mean.
+    """
+    forward = Model(teachers[0], device)
+    reverse = forward.open_reverse(teachers[1])
+    source_tokens = forward.encode_sources(read_lines(sources), str(sources))
+    if translations.suffix == ".nbest":
+        require_sentences([translations], sources, len(source_tokens))
+        outputs = [winner.tokens for (winner,) in read_nbest(translations, forward.vocabulary.checksum)]
+    else:
+        outputs = forward.encode_translations(read_lines(translations), str(translations))
+    pairs = zip(source_tokens, both_rewards(forward, reverse, source_tokens, outputs), strict=True)
+    write_tsv(rewards, REWARD_PARTS, (pair if source else (None, None) for source, pair in pairs))

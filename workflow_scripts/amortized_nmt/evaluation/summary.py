@@ -1,0 +1,60 @@
+"""`summary.json`: what the report says about a study besides its scores, so that it needs no model."""
+
+from importlib.metadata import version
+from itertools import product
+from pathlib import Path
+
+from amortized_nmt import __version__
+from amortized_nmt.corpus.text import count_lines
+from amortized_nmt.stored.atomic import read_json, write_json
+from amortized_nmt.stored.model_folder import read_description
+from amortized_nmt.stored.tuned import read_tuned
+
+FORMAT_VERSION = 1
+
+
+def write_summary(
+    study: str,
+    languages: list[str],
+    synthetic: bool,
+    systems: list[str],
+    seeds: list[int],
+    splits: list[str],
+    samples: int,
+    references: list[Path],
+    cleaning: Path,
+    tuned: Path,
+    models: list[Path],
+    timings: list[Path],
+    summary: Path,
+) -> None:
+    """`timings` comes in the order of the product of systems and seeds."""
+    descriptions = [(folder.name, read_description(folder)) for folder in models]
+    content = {
+        "format_version": FORMAT_VERSION,
+        "study": study,
+        "source": languages[0],
+        "target": languages[1],
+        "synthetic": synthetic,
+        "systems": systems,
+        "seeds": seeds,
+        "sentences": dict(zip(splits, map(count_lines, references), strict=True)),
+        "bootstrap_samples": samples,
+        "cleaning": read_json(cleaning),
+        "tuned": read_tuned(tuned).model_dump(exclude={"format_version"}),
+        "models": [
+            {"name": name, "architecture": each.architecture, **each.training} for name, each in descriptions
+        ],
+        "timings": [
+            {"system": system, "seed": seed, **read_json(path)}
+            for (system, seed), path in zip(product(systems, seeds), timings, strict=True)
+        ],
+        "versions": {
+            "amortized-nmt": __version__,
+            **{
+                name: version(name)
+                for name in ("fairseq", "torch", "sacrebleu", "sentencepiece", "snakemake")
+            },
+        },
+    }
+    write_json(summary, content)

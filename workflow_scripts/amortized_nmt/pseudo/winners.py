@@ -1,0 +1,36 @@
+"""From stored n-best lists to one translation a line. No model is needed, so a new γ is cheap."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from amortized_nmt.corpus.subwords import Vocabulary
+from amortized_nmt.corpus.text import count_lines, write_lines
+from amortized_nmt.stored.nbest import pack_chunk, read_header, read_nbest, require_sentences, write_nbest
+from amortized_nmt.stored.tuned import read_tuned
+from amortized_nmt.tokens import Candidate, best_candidate
+
+
+def gather(nbest: list[Path], sources: Path, subwords: Path, tuned: list[Path], text: Path) -> None:
+    """The winners of all shards, in the order given. Without a `tuned` file, the beam's own first."""
+    vocabulary = Vocabulary(subwords)
+    winners = _winners(nbest, sources, vocabulary, tuned)
+    write_lines(text, (vocabulary.decode(winner.tokens) for winner in winners))
+
+
+def select(nbest: Path, sources: Path, subwords: Path, tuned: list[Path], text: Path, tokens: Path) -> None:
+    """A system's translations of a held-out set, as text and as the token ids that rewards are made from."""
+    vocabulary = Vocabulary(subwords)
+    winners = list(_winners([nbest], sources, vocabulary, tuned))
+    write_lines(text, (vocabulary.decode(winner.tokens) for winner in winners))
+    write_nbest(tokens, replace(read_header(nbest), beam=1), [pack_chunk([[winner] for winner in winners])])
+
+
+def _winners(
+    nbest: list[Path], sources: Path, vocabulary: Vocabulary, tuned: list[Path]
+) -> Iterator[Candidate]:
+    require_sentences(nbest, sources, count_lines(sources))
+    gamma = read_tuned(tuned[0]).gamma if tuned else None
+    for path in nbest:
+        for candidates in read_nbest(path, vocabulary.checksum):
+            yield best_candidate(candidates, gamma)

@@ -1,0 +1,217 @@
+"""The report's tables, as cells of text."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import fmean
+
+from amortized_nmt.report.results import Results, Score
+from amortized_nmt.systems import REFERENCE
+
+_DROPPED_BECAUSE = {
+    "empty": "a side is empty",
+    "in_test": "a side is in a test set",
+    "in_valid": "a side is in the validation set",
+    "duplicate": "the pair came before",
+    "too_long": "a side is too long",
+    "length_ratio": "the lengths are too unequal",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1  # leading columns of names; the rest hold numbers
+
+    def markdown(self) -> str:
+        """Padded, so that it also reads well in a terminal."""
+        widths = [max(3, *map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+        aligns = ["<" if index < self.labels else ">" for index in range(len(widths))]
+        rule = [
+            "-" * (width - 1) + {"<": "-", ">": ":"}[align]
+            for width, align in zip(widths, aligns, strict=True)
+        ]
+        lines = [
+            " | ".join(
+                f"{cell:{align}{width}}" for cell, align, width in zip(row, aligns, widths, strict=True)
+            )
+            for row in [self.header, rule, *self.rows]
+        ]
+        return "\n".join([f"**{self.title}**", "", *(f"| {line} |" for line in lines), "", self.note, ""])
+
+
+def build_tables(results: Results) -> dict[str, Table]:
+    return {
+        "main": _main(results),
+        "bleu": _bleu(results),
+        "rewards": _rewards(results),
+        "tuning": _tuning(results),
+        "timings": _timings(results),
+        "models": _models(results),
+        "cleaning": _cleaning(results),
+    }
+
+
+def _cell(score: Score | None, spec: str, deviation: str | None = None, interval: bool = True) -> str:
+    """`mean (deviation) [low, high]`, each part where there is one."""
+    if score is None:
+        return ""
+    parts = [f"{score.mean:z{spec}}"]
+    if deviation and (spread := getattr(score, deviation)) is not None:
+        parts.append(f"({spread:{spec}})")
+    if interval and score.low is not None and score.low != score.high:
+        parts.append(f"[{score.low:z{spec}}, {score.high:z{spec}}]")
+    return " ".join(parts)
+
+
+def _by_split(
+    results: Results, systems: list[str], cells: Callable[[str, str], list[str]]
+) -> list[list[str]]:
+    return [[split, system, *cells(system, split)] for split in results.splits for system in systems]
+
+
+def _intervals_note(results: Results) -> str:
+    seeds = len(results.summary["seeds"])
+    over = "One seed" if seeds == 1 else f"Means over {seeds} seeds"
+    return (
+        f"{over}. Square brackets hold 95% intervals from {results.summary['bootstrap_samples']:,} bootstrap "
+        "resamples of the sentences; they do not cover the variation between training runs."
+    )
+
+
+def _reward_note(results: Results) -> str:
+    return (
+        f"Reward is forward + γ · reverse at γ = {results.summary['tuned']['gamma']:g}, in nats a sentence."
+    )
+
+
+def _main(results: Results) -> Table:
+    columns = [
+        ("BLEU", "bleu", ".2f", True),
+        ("chrF", "chrf", ".2f", False),
+        ("reward", "reward", ".2f", False),
+        ("gap closed", "gap_closed", ".0%", True),
+        ("sentences/s", "sentences_per_second", ",.1f", False),
+    ]
+    columns = [each for each in columns if (results.systems[0], "test", each[1]) in results.scores]
+    rows = [
+        [
+            system,
+            *(_cell(results.scores[system, "test", name], spec, None, ci) for _, name, spec, ci in columns),
+        ]
+        for system in results.systems
+    ]
+    has_gap = any(name == "gap_closed" for _, name, *_ in columns)
+    notes = [
+        _intervals_note(results),
+        _reward_note(results),
+        *([f"bsr has a beam of {results.summary['tuned']['beam']}."] * ("bsr" in results.systems)),
+        "Gap closed is a system's gain in reward over greedy, as a share of bsr's."
+        if has_gap
+        else "Gap closed is left out: it needs greedy and bsr, with bsr's reward the higher in every seed.",
+    ]
+    title = f"{results.data_name}: {results.summary['sentences']['test']:,} test sentences"
+    return Table(title, " ".join(notes), ["system", *(column[0] for column in columns)], rows)
+
+
+def _bleu(results: Results) -> Table:
+    def cells(system: str, split: str) -> list[str]:
+        return [
+            _cell(results.scores[system, split, metric], ".2f", "sd_seeds") for metric in ("bleu", "chrf")
+        ]
+
+    notes = [
+        _intervals_note(results),
+        *(["Round brackets hold the standard deviation over seeds."] * (len(results.summary["seeds"]) > 1)),
+        f"BLEU: {results.signatures['bleu']}. chrF: {results.signatures['chrf']}.",
+    ]
+    rows = _by_split(results, results.systems, cells)
+    return Table(
+        f"BLEU and chrF on {results.data_name}", " ".join(notes), ["set", "system", "BLEU", "chrF"], rows, 2
+    )
+
+
+def _rewards(results: Results) -> Table:
+    def cells(system: str, split: str) -> list[str]:
+        metrics = ("forward_reward", "reverse_reward", "reward")
+        return [_cell(results.scores[system, split, metric], ".2f", "sd_sentences") for metric in metrics]
+
+    note = (
+        f"Mean (standard deviation over sentences). {_reward_note(results)} {_intervals_note(results)} "
+        "A line whose source is empty is not counted."
+    )
+    header = ["set", "system", "forward, log p(y given x)", "reverse, log p(x given y)", "reward"]
+    rows = _by_split(results, [*results.systems, REFERENCE], cells)
+    return Table(f"Rewards on {results.data_name}", note, header, rows, 2)
+
+
+def _tuning(results: Results) -> Table:
+    by_point = defaultdict(list)
+    for row in results.grid:
+        by_point[int(row["beam"]), float(row["gamma"])].append(float(row["bleu"]))
+    beams, gammas = (sorted(set(axis)) for axis in zip(*by_point, strict=True))
+    tuned = results.summary["tuned"]
+    note = f"Mean over seeds. The best is γ = {tuned['gamma']:g} with b = {tuned['beam']}."
+    rows = [[str(beam), *(f"{fmean(by_point[beam, gamma]):.2f}" for gamma in gammas)] for beam in beams]
+    header = ["b", *(f"γ = {gamma:g}" for gamma in gammas)]
+    return Table(f"Validation BLEU of bsr on {results.data_name}", note, header, rows)
+
+
+def _timings(results: Results) -> Table:
+    counts = {"seed": "seed", "threads": "threads", "beam": "beam", "batch_tokens": "batch tokens"}
+    timings = results.summary["timings"]
+    rows = [
+        [
+            timing["system"],
+            f"{timing['device']}, {timing['precision']}",
+            *(f"{timing[name]:,}" for name in counts),
+            f"{timing['sentences_per_second']:,.1f}",
+        ]
+        for timing in timings
+    ]
+    note = (
+        f"Raw text to raw text on the first {timings[0]['sentences']:,} test sentences, without loading the models, "
+        "each system at its best power-of-two batch size."
+    )
+    header = ["system", "timed on", *counts.values(), "sentences/s"]
+    return Table(f"Speed on {results.data_name}", note, header, rows, 2)
+
+
+def _models(results: Results) -> Table:
+    header = ["model", "trained on", "seed", "parameters", "kept epoch", "its validation BLEU", "minutes"]
+    rows = [
+        [
+            model["name"],
+            f"{model['device']}, {model['precision']}",
+            str(model["seed"]),
+            f"{model['parameters']:,}",
+            str(model["selected"]["epoch"]),
+            f"{model['selected']['valid_bleu']:.2f}",
+            f"{model['seconds'] / 60:.1f}",
+        ]
+        for model in results.summary["models"]
+    ]
+    note = "Each run keeps its epoch with the best greedy validation BLEU. The reverse model's is into the source."
+    return Table(f"Models of {results.data_name}", note, header, rows, 2)
+
+
+def _cleaning(results: Results) -> Table:
+    counts = results.summary["cleaning"]
+    rows = [
+        ("read", counts["read"]),
+        *((f"dropped: {_DROPPED_BECAUSE[reason]}", count) for reason, count in counts["dropped"].items()),
+        ("kept", counts["kept"]),
+    ]
+    note = (
+        "A pair is counted under the first reason that applies. Validation and test sets are never filtered."
+    )
+    if counts["held_out_kept"]:
+        note += (
+            f" {counts['held_out_kept']:,} pairs share a side with a validation or test set and were not removed "
+            "for it, so scores may be inflated."
+        )
+    cells = [[name, f"{count:,}"] for name, count in rows]
+    return Table(f"Training pairs of {results.data_name}", note, ["pairs", "count"], cells)

@@ -1,0 +1,27 @@
+"""The γ and beam width that tuning chose."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from amortized_nmt.errors import UserError
+from amortized_nmt.stored.atomic import write_json
+
+
+class Tuned(BaseModel):
+    format_version: Literal[1] = 1
+    gamma: float
+    beam: int
+    valid_bleu: float  # the mean over seeds
+
+
+def write_tuned(path: Path, tuned: Tuned) -> None:
+    write_json(path, tuned.model_dump())
+
+
+def read_tuned(path: Path) -> Tuned:
+    try:
+        return Tuned.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise UserError(f"{path} is damaged or from a later release. Delete it to tune again") from None
