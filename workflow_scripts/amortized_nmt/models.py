@@ -51,8 +51,9 @@ class Model:
         ours, theirs = self.description, reverse.description
         if (theirs.source, theirs.target) != (ours.target, ours.source):
             raise UserError(
-                f"{self.folder} translates {ours.source} to {ours.target}, so its reverse model must translate "
-                f"{ours.target} to {ours.source}; {folder} translates {theirs.source} to {theirs.target}"
+                f"{self.folder} translates {ours.source} to {ours.target}, "
+                f"so its reverse model must translate {ours.target} to {ours.source}; "
+                f"{folder} translates {theirs.source} to {theirs.target}"
             )
         if reverse.vocabulary.checksum != self.vocabulary.checksum:
             raise UserError(f"{self.folder} and {folder} have different vocabularies: they must share one")

@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         "--beam",
         type=_number(int, 1, MAX_BEAM, f"a whole number from 1 to {MAX_BEAM:,}"),
         metavar="B",
-        help=f"beam width (default: 1, which is greedy; 50 with --reverse)",
+        help="beam width (default: 1, which is greedy; 50 with --reverse)",
     )
     translate.add_argument("--reverse", type=Path, metavar="MODEL", help="rerank the beam with this model")
     translate.add_argument(

@@ -173,8 +173,8 @@ def _timings(results: Results) -> Table:
         for timing in timings
     ]
     note = (
-        f"Raw text to raw text on the first {timings[0]['sentences']:,} test sentences, without loading the models, "
-        "each system at its best power-of-two batch size."
+        f"Raw text to raw text on the first {timings[0]['sentences']:,} test sentences, "
+        "without loading the models, each system at its best power-of-two batch size."
     )
     header = ["system", "timed on", *counts.values(), "sentences/s"]
     return Table(f"Speed on {results.data_name}", note, header, rows, 2)
@@ -194,7 +194,7 @@ def _models(results: Results) -> Table:
         ]
         for model in results.summary["models"]
     ]
-    note = "Each run keeps its epoch with the best greedy validation BLEU. The reverse model's is into the source."
+    note = "Each run keeps its epoch with the best greedy validation BLEU, into its own target language."
     return Table(f"Models of {results.data_name}", note, header, rows, 2)
 
 
@@ -210,8 +210,8 @@ def _cleaning(results: Results) -> Table:
     )
     if counts["held_out_kept"]:
         note += (
-            f" {counts['held_out_kept']:,} pairs share a side with a validation or test set and were not removed "
-            "for it, so scores may be inflated."
+            f" {counts['held_out_kept']:,} pairs share a side with a validation or test set "
+            "and were not removed for it, so scores may be inflated."
         )
     cells = [[name, f"{count:,}"] for name, count in rows]
     return Table(f"Training pairs of {results.data_name}", note, ["pairs", "count"], cells)

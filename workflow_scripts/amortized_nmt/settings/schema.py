@@ -251,10 +251,10 @@ class Study(Section):
     @model_validator(mode="after")
     def _a_sentence_fits_in_a_pass(self) -> Self:
         for key, training in (("training", self.training), ("kd.training", self.kd.training)):
-            if training.batch_tokens // training.passes <= self.cleaning.max_length:
+            if (room := training.batch_tokens // training.passes) <= self.cleaning.max_length:
                 raise ValueError(
-                    f"{key}.batch_tokens and {key}.pass_tokens leave {training.batch_tokens // training.passes} "
-                    f"tokens a pass, too few for a sentence of cleaning.max_length ({self.cleaning.max_length})"
+                    f"{key}.batch_tokens and {key}.pass_tokens leave {room} tokens a pass, "
+                    f"too few for a sentence of cleaning.max_length ({self.cleaning.max_length})"
                 )
         return self
 

@@ -55,9 +55,9 @@ def read_weights(folder: Path) -> dict[str, "Tensor"]:
     import torch  # here, so that a description can be read without it
 
     path = folder / WEIGHTS
+    torch.serialization.add_safe_globals([argparse.Namespace])
     try:
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            return torch.load(path, map_location="cpu", weights_only=True)["model"]
+        return torch.load(path, map_location="cpu", weights_only=True)["model"]
     except pickle.UnpicklingError:
         raise UserError(f"{path} is refused: it is damaged, or loading it would run code") from None
     except (RuntimeError, EOFError, OSError, KeyError, IndexError):

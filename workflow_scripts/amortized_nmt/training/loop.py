@@ -58,6 +58,7 @@ class TrainingLoop:
     ) -> None:
         self.trainer, self.validate, self.settings = trainer, validate, settings
         self.checkpoint, self.checkpoint_seconds = checkpoint, 60 * checkpoint_minutes
+        trainer.save_checkpoint = _stop_at_nan
         saved = trainer.load_checkpoint(str(checkpoint))
         self.history = History(**saved["history"]) if saved else History()
         self.epochs = trainer.get_train_iterator(epoch=saved["train_iterator"]["epoch"] if saved else 1)
@@ -135,6 +136,11 @@ class TrainingLoop:
         # Not `trainer.save_checkpoint`, which can log a failed write and carry on.
         with publishing(self.checkpoint) as draft, draft.open("wb") as file:
             torch.save(state, file)
+
+
+def _stop_at_nan(*_: object) -> None:
+    """The trainer saves by itself only after a NaN, and then starts a detector that a current torch breaks."""
+    raise FloatingPointError
 
 
 def _copy_to_cpu(weights: dict[str, Tensor]) -> dict[str, Tensor]:

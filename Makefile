@@ -1,0 +1,44 @@
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+# For another build: make setup TORCH="torch==2.13.0 --index-url ..."
+TORCH ?= torch==2.13.0
+CORES ?= all
+
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+UV_PIP := $(BIN)/uv pip install --python $(BIN)/python --no-deps --compile-bytecode
+
+.PHONY: run test lint setup lock publish
+
+run: $(INSTALLED)
+	$(BIN)/snakemake --cores $(CORES) --quiet rules host
+	@$(BIN)/snakemake show --cores 1 --quiet all
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: $(INSTALLED)
+
+# uv installs all but torch: pip 24.1 and later refuse omegaconf 2.0.6, which fairseq needs.
+$(INSTALLED): envs/requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("This needs Python 3.11: make PYTHON=/path/to/python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv $(TORCH)
+	$(UV_PIP) --requirements envs/requirements.txt --editable .
+	touch $@
+
+lock:
+	{ grep '^#' envs/requirements.txt; $(BIN)/uv pip freeze --python $(BIN)/python --exclude-editable \
+	  | grep -vE '^(torch|torchaudio|triton|nvidia-.*|cuda-.*|pip|uv)[= ]'; } > envs/requirements.new
+	mv envs/requirements.new envs/requirements.txt
+
+# Copies the part of a study that holds no corpus text: make publish STUDY=multi30k
+publish:
+	test -f "results/$(STUDY)/report.html"
+	mkdir -p "results/published/$(STUDY)"
+	cd "results/$(STUDY)" && cp -R scores.tsv intervals.tsv tuning.tsv tuned.json summary.json tables figures \
+	  report.html "../published/$(STUDY)/"

@@ -1,0 +1,41 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from amortized_nmt.corpus.text import read_lines
+from amortized_nmt.models import Model
+from tiny import TinyCorpus
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    return TinyCorpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture(scope="session")
+def forward(corpus):
+    """Pre-norm, with all embeddings tied."""
+    return Model(corpus.train(corpus.folder / "forward", max_updates=450))
+
+
+@pytest.fixture(scope="session")
+def reverse(corpus):
+    """Post-norm, with no embeddings tied, so that the two teachers cover both forms."""
+    form = {"pre_norm": False, "tied_embeddings": "none"}
+    return Model(
+        corpus.train(corpus.folder / "reverse", ["en", "de"], form, max_updates=300, learning_rate=5e-3)
+    )
+
+
+@pytest.fixture(scope="session")
+def lines(corpus):
+    return list(read_lines(corpus.texts["test"][0]))
+
+
+@pytest.fixture(scope="session")
+def sources(forward, lines):
+    return forward.encode_sources(lines, "test")

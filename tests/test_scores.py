@@ -1,0 +1,139 @@
+import json
+import random
+from itertools import product
+from statistics import fmean, stdev
+
+import numpy
+import pytest
+
+from amortized_nmt.corpus.subwords import Vocabulary
+from amortized_nmt.corpus.text import read_lines, write_lines
+from amortized_nmt.evaluation.scores import write_scores
+from amortized_nmt.evaluation.speed import best_power_of_two
+from amortized_nmt.evaluation.tuning import tune
+from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.stored.atomic import write_json
+from amortized_nmt.stored.nbest import NbestHeader, pack_chunk, write_nbest
+from amortized_nmt.stored.tables import read_tsv, write_tsv
+from amortized_nmt.stored.tuned import Tuned, read_tuned, write_tuned
+from amortized_nmt.tokens import Candidate
+from tiny import command
+
+SYSTEMS, GAMMA, SENTENCES = ["greedy", "bsr", "kd"], 0.5, 40
+ENGLISH = BleuForLanguage(language="en")
+
+
+def made_up_rewards(system, seed, bsr_gain):
+    """The first line stands for an empty source."""
+    gain = {"greedy": 0, "bsr": bsr_gain[seed], "kd": 1, "reference": -5}[system]
+    return [(None, None), *((-line - seed, -2 * line + 2 * gain) for line in range(1, SENTENCES))]
+
+
+def score(folder, references, bsr_gain, bleu=ENGLISH):
+    """Score made-up systems. `bsr_gain` is, by seed, how far bsr's reward is above greedy's."""
+    seeds, files = list(bsr_gain), {"translations": [], "rewards": [], "timings": []}
+    for system, seed in product([*SYSTEMS, "reference"], seeds):
+        files["rewards"].append(folder / f"{system}{seed}.tsv")
+        write_tsv(
+            files["rewards"][-1],
+            ["forward_reward", "reverse_reward"],
+            made_up_rewards(system, seed, bsr_gain),
+        )
+    for system, seed in product(SYSTEMS, seeds):
+        generator = random.Random(f"{system}{seed}")
+        noisy = [
+            " ".join(generator.choice([word] * 5 + [word.upper(), "um"]) for word in line.split())
+            for line in read_lines(references)
+        ]
+        files["translations"].append(folder / f"{system}{seed}.txt")
+        files["timings"].append(folder / f"{system}{seed}.json")
+        write_lines(files["translations"][-1], ["", *noisy[1:]])
+        write_json(files["timings"][-1], {"sentences_per_second": 10.0 * seed})
+    write_tuned(folder / "tuned", Tuned(gamma=GAMMA, beam=5, valid_bleu=0))
+    outputs = folder / "scores.tsv", folder / "intervals.tsv"
+    write_scores(
+        SYSTEMS, seeds, ["test"], [references], *files.values(), folder / "tuned", bleu, 1000, *outputs
+    )
+    scores = {
+        (row["system"], int(row["seed"]), row["metric"]): float(row["value"]) for row in read_tsv(outputs[0])
+    }
+    return scores, {(row["system"], row["metric"]): row for row in read_tsv(outputs[1])}
+
+
+@pytest.mark.parametrize(
+    ("bleu", "flags"),
+    [
+        (ENGLISH, []),
+        (BleuForLanguage(language="en", lowercase=True, tokenizer="intl"), ["-lc", "-tok", "intl"]),
+        (BleuForLanguage(language="zh"), ["-l", "de-zh"]),
+    ],
+)
+def test_scores_and_intervals_equal_the_sacrebleu_commands(tmp_path, corpus, bleu, flags):
+    references = corpus.texts["test"][1]
+    scores, intervals = score(tmp_path, references, {1: 4}, bleu)
+    words = [references, "-i", tmp_path / "kd1.txt", "-m", "bleu", "chrf", "-w", 6, "--confidence", *flags]
+    for metric, theirs in zip(["bleu", "chrf"], json.loads(command("sacrebleu", *words).stdout), strict=True):
+        ours = intervals["kd", metric]
+        assert scores["kd", 1, metric] == pytest.approx(theirs["score"], abs=1e-6)
+        assert (float(ours["high"]) - float(ours["low"])) / 2 == pytest.approx(
+            theirs["confidence_var"], abs=1e-3
+        )
+        assert ours["signature"] == theirs["signature"].replace("bs:1000|seed:12345|", "")
+        assert ours["sd_seeds"] == ""
+
+
+def test_rewards_and_gap_closed_over_two_seeds(tmp_path, corpus):
+    scores, intervals = score(tmp_path, corpus.texts["test"][1], {1: 4, 2: 2})
+    assert [scores["greedy", 1, name] for name in ("forward_reward", "reverse_reward", "reward")] == [
+        -21,
+        -40,
+        -41,
+    ]
+    assert [scores[system, 1, "gap_closed"] for system in SYSTEMS] == [0, 1, 0.25]
+    assert float(intervals["kd", "gap_closed"]["mean"]) == fmean([0.25, 0.5])
+    bleu = [scores["kd", seed, "bleu"] for seed in (1, 2)]
+    assert float(intervals["kd", "bleu"]["sd_seeds"]) == pytest.approx(stdev(bleu))
+    assert {key[2] for key in scores if key[0] == "reference"} == {
+        "forward_reward",
+        "reverse_reward",
+        "reward",
+    }
+
+    # Both seeds have the same spread. Drawing their sentences apart would narrow the interval by √2.
+    row, deviation = intervals["greedy", "forward_reward"], stdev(range(1, SENTENCES))
+    assert float(row["sd_sentences"]) == pytest.approx(deviation)
+    width = 2 * 1.96 * deviation / numpy.sqrt(SENTENCES - 1)
+    assert float(row["high"]) - float(row["low"]) == pytest.approx(width, rel=0.1)
+
+
+def test_gap_closed_is_left_out_without_a_gap(tmp_path, corpus):
+    scores, intervals = score(tmp_path, corpus.texts["test"][1], {1: 4, 2: 0})
+    assert [key for key in scores if key[0] == "kd" and key[2] == "gap_closed"] == [("kd", 1, "gap_closed")]
+    assert ("kd", "gap_closed") not in intervals
+
+
+def test_tuning_takes_the_best_mean_over_seeds_and_the_cheapest_of_equals(tmp_path, corpus):
+    vocabulary, references = Vocabulary(corpus.subwords), corpus.texts["valid"][1]
+    lines = [vocabulary.encode(line) for line in read_lines(references)]
+    # How many sentences have the reference in their list. It wins from γ = 0.5 up.
+    hits = {(1, 20): 14, (1, 10): 14, (1, 5): 20, (2, 20): 14, (2, 10): 14, (2, 5): 0}
+    for (seed, beam), count in hits.items():
+        lists = [
+            [Candidate(each[:1], -1, -9), Candidate(each, -3, -4)][: 1 + (n < count)]
+            for n, each in enumerate(lines)
+        ]
+        header = NbestHeader(len(lines), beam, "fp32", vocabulary.checksum)
+        write_nbest(tmp_path / f"{seed}.{beam}", header, [pack_chunk(lists)])
+    nbest, grid, tuned = (
+        [tmp_path / f"{seed}.{beam}" for seed, beam in hits],
+        tmp_path / "grid",
+        tmp_path / "tuned",
+    )
+    tune(nbest, references, corpus.subwords, [1, 2], [20, 10, 5], [0.9, 0.5, 0.1], ENGLISH, grid, tuned)
+    assert (read_tuned(tuned).beam, read_tuned(tuned).gamma) == (10, 0.5)
+    assert len(read_tsv(grid)) == 18
+
+
+@pytest.mark.parametrize("best", [1, 16, 64, 1024])
+def test_the_batch_sweep_finds_the_peak(best):
+    assert best_power_of_two(lambda size: min(size / best, best / size), start=64) == best

@@ -1,0 +1,82 @@
+import re
+
+import pytest
+
+from amortized_nmt.errors import UserError
+from amortized_nmt.settings.loading import load_study, require_corpus_files, valid_keys
+from tiny import ROOT
+
+CORPUS = "corpus: {source: de, target: en, train: [a, b], valid: [c, d], test: [e, f]}\n"
+BASE = f"study: mine\n{CORPUS}"
+
+
+def load(tmp_path, text, overrides=None, encoding="utf-8"):
+    (tmp_path / "config.yaml").write_bytes(text.encode(encoding))
+    return load_study([tmp_path / "config.yaml"], overrides)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_what_yaml_misreads_just_works(tmp_path, encoding):
+    text = (
+        BASE.replace("source: de", "source: no").replace("mine", "2016")
+        + "training:\n  learning_rate: 5e-4\n"
+    )
+    study = load(tmp_path, text.replace("\n", "\r\n"), encoding=encoding)
+    assert (study.study, study.corpus.source, study.training.learning_rate) == ("2016", "no", 0.0005)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "training:\n  learning_rat: 1",
+            "line 4: training.learning_rat: .* nearest is training.learning_rate",
+        ),
+        ("training:\n  lr: 5e-4", "line 4: training.lr: .* nearest is training.learning_rate"),
+        ("gamma: 0.5", "line 3: gamma: .* nearest is rerank.gamma"),
+        ("rerank:\n  gamma: 0,5", "line 4: rerank.gamma.*'0,5'"),
+        ("rerank:\n  beam: [5, 5]", "line 4: rerank.beam: lists 5 twice"),
+        ("rerank:\n  beam: 5000", "line 4: rerank.beam.*1000"),
+        ("model:\n  heads: 3", r"line 3: model: width \(512\) must be"),
+        ("seeds: [0]", "line 3: seeds"),
+        ("systems: [greedy, bsrr]", "line 3: systems: has no system bsrr"),
+        ("training:\n  dropout: .nan", "line 4: training.dropout"),
+        ("training:\n  batch_tokens: 100", "too few for a sentence"),
+        ("seeds: [1]\nseeds: [2]", "line 4: seeds is already set on line 3"),
+        ("training:\n\tdropout: 0", "line 4: not valid YAML"),
+    ],
+)
+def test_mistakes_name_their_file_line_and_key(tmp_path, text, message):
+    with pytest.raises(UserError, match=rf"config\.yaml.*{message}"):
+        load(tmp_path, BASE + text)
+
+
+@pytest.mark.parametrize("name", ["published", "../up", "two words"])
+def test_names_that_cannot_be_a_results_folder(tmp_path, name):
+    with pytest.raises(UserError, match="line 1: study"):
+        load(tmp_path, f"study: {name}\n{CORPUS}")
+
+
+def test_a_missing_corpus_file_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"corpus\.train: there is no file .*a$"):
+        require_corpus_files(load(tmp_path, BASE, {"corpus": {"folder": str(tmp_path)}}), tmp_path / "clean")
+
+
+def test_students_inherit_training_and_overrides_merge(tmp_path):
+    text = BASE + "training: {dropout: 0.2, patience: 3}\nkd: {training: {dropout: 0}}"
+    study = load(tmp_path, text, {"training": {"max_updates": 7}, "systems": ["kd", "greedy"]})
+    student = study.kd.training
+    assert (study.training.dropout, student.dropout, student.patience, student.max_updates) == (0.2, 0, 3, 7)
+    assert study.systems == ["greedy", "kd"]
+
+
+@pytest.mark.parametrize("preset", sorted(ROOT.glob("studies/**/*.yaml")), ids=lambda path: path.stem)
+def test_presets_are_valid(tmp_path, preset):
+    own_corpus = BASE if preset.parent.name == "sizes" else ""
+    assert load(tmp_path, own_corpus + preset.read_text()).study in ("mine", preset.stem)
+
+
+@pytest.mark.parametrize("page", ["config.yaml", "docs/settings.md"])
+def test_every_setting_is_documented(page):
+    words = set(re.findall(r"\w+", (ROOT / page).read_text()))
+    assert [key for key in valid_keys() if key[-1] not in words] == []

@@ -1,0 +1,241 @@
+"""The smoke study, run once for this file in a folder with an awkward name."""
+
+import json
+import re
+import shutil
+import sys
+from itertools import product
+
+import pytest
+import yaml
+
+from amortized_nmt.corpus.text import count_lines, read_lines, write_lines
+from amortized_nmt.report.build import build_report
+from amortized_nmt.stored.atomic import read_json, write_json
+from amortized_nmt.stored.tables import read_tsv
+from amortized_nmt.systems import SYSTEMS
+from tiny import ROOT, assert_refused, command
+
+ODD_SOURCES = ["Der Mann <script> & =SUM(A1)\t½.", "", "Die Frau " * 50, "Das Kind\u2028kauft den Ball."]
+ODD_REFERENCES = ["The man <script> & =SUM(A1)\t½.", "", "The woman.", "The child\rbuys the ball."]
+
+
+def run(folder, *words):
+    return command("amortized-nmt", "run", folder, *words, "--cores", 2)
+
+
+def rules_run(done):
+    assert done.returncode == 0, done.stderr
+    return set(re.findall(r"^(?:local)?(?:rule|checkpoint) (\w+):", done.stdout + done.stderr, re.MULTILINE))
+
+
+def change_config(folder, change):
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    change(config)
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workflow") / "it's a $study"
+    assert command("amortized-nmt", "init", folder, "--preset", "smoke").returncode == 0
+    names = ['odd "$(set)" {1}.de', "odd's.en"]
+    write_lines(folder / names[0], ODD_SOURCES)
+    write_lines(folder / names[1], ODD_REFERENCES)
+    change_config(folder, lambda config: config["corpus"].update(more_tests={"odd": names}))
+    done = run(folder)
+    assert done.returncode == 0, done.stderr
+    (folder / "stderr.txt").write_text(done.stderr)
+    return folder
+
+
+@pytest.fixture
+def results(study):
+    return study / "results" / "smoke"
+
+
+@pytest.fixture
+def copy(study, tmp_path):
+    return shutil.copytree(study, tmp_path / "copy")
+
+
+def scores_in(results):
+    rows = read_tsv(results / "scores.tsv")
+    assert list(rows[0]) == ["system", "seed", "split", "metric", "value"]
+    return {(row["system"], row["split"], row["metric"]): float(row["value"]) for row in rows}
+
+
+def test_the_promised_files_line_up(results):
+    pseudo = results / "pseudo" / "seed1"
+    assert list(read_lines(pseudo / "source.txt")) == list(read_lines(results / "corpus" / "train.de"))
+    assert (
+        count_lines(pseudo / "bsr.txt")
+        == count_lines(pseudo / "beam.txt")
+        == count_lines(pseudo / "source.txt")
+    )
+    assert {each.name for each in (results / "models" / "seed1").iterdir()} == {
+        "forward",
+        "reverse",
+        "kd",
+        "kd_beam",
+    }
+    for system in SYSTEMS:
+        lines = list(read_lines(results / "translations" / "seed1" / "odd" / f"{system}.txt"))
+        assert [bool(line) for line in lines] == [True, False, True, True]
+    assert "odd.de, line 3, has" in (results.parents[1] / "stderr.txt").read_text()
+
+
+@pytest.mark.parametrize("split", ["test", "odd"])
+def test_every_bleu_and_chrf_is_the_sacrebleu_commands(results, split):
+    scores = scores_in(results)
+    for system in SYSTEMS:
+        files = (
+            results / "corpus" / f"{split}.en",
+            "-i",
+            results / "translations" / "seed1" / split / f"{system}.txt",
+        )
+        theirs = json.loads(command("sacrebleu", *files, "-m", "bleu", "chrf", "-b", "-w", 6).stdout)
+        assert [scores[system, split, "bleu"], scores[system, split, "chrf"]] == pytest.approx(
+            theirs, abs=1e-6
+        )
+
+
+def test_each_output_is_what_translate_gives(results):
+    models, tuned = results / "models" / "seed1", read_json(results / "tuned.json")
+    bsr = ["forward", "--beam", tuned["beam"], "--reverse", "reverse", "--gamma", tuned["gamma"]]
+    for output, split, words in [
+        ("translations/seed1/test/greedy.txt", "test", ["forward"]),
+        ("translations/seed1/test/kd.txt", "test", ["kd"]),
+        ("translations/seed1/test/bsr.txt", "test", bsr),
+        ("pseudo/seed1/bsr.txt", "train", bsr),
+        ("pseudo/seed1/beam.txt", "train", ["forward", "--beam", 3]),
+    ]:
+        sources = (results / "corpus" / f"{split}.de").read_bytes()
+        done = command("amortized-nmt", "translate", *words, stdin=sources, cwd=models)
+        assert done.stdout == (results / output).read_text(), output
+    assert scores_in(results)["bsr", "valid", "bleu"] == tuned["valid_bleu"]
+
+
+def test_reference_rewards_are_what_score_gives_without_the_empty_line(results):
+    files = [results / "corpus" / f"odd.{language}" for language in ("de", "en")]
+    words = ["score", "--forward", "forward", "--reverse", "reverse", *files]
+    rows = command("amortized-nmt", *words, cwd=results / "models" / "seed1").stdout.splitlines()
+    there, back = (sum(float(rows[line].split("\t")[column]) for line in (1, 3, 4)) / 3 for column in (0, 1))
+    scores, gamma = scores_in(results), read_json(results / "tuned.json")["gamma"]
+    ours = [scores["reference", "odd", name] for name in ("forward_reward", "reverse_reward", "reward")]
+    assert ours == pytest.approx([there, back, there + gamma * back], abs=1e-3)
+
+
+def test_the_report_shows_the_scores_and_says_synthetic(study, results):
+    scores, page, shown = scores_in(results), (results / "report.html").read_text(), run(study, "show").stdout
+    for system, text in product(SYSTEMS, [page, shown]):
+        assert f"{scores[system, 'test', 'bleu']:.2f} [" in text
+        assert f"{scores[system, 'test', 'reward']:.2f}" in text
+    assert str(results / "report.html") in shown
+    assert all(
+        "synthetic" in path.read_text() for path in [results / "report.html", *results.glob("tables/*.md")]
+    )
+    assert not re.search(r'(src|href)="(?!data:)', page)
+
+
+def test_the_page_escapes_text_and_needs_no_torch(results, tmp_path):
+    summary = read_json(results / "summary.json")
+    summary["timings"][0]["device"] = "<script>&"
+    write_json(tmp_path / "summary.json", summary)
+    inputs = results / "intervals.tsv", results / "tuning.tsv", tmp_path / "summary.json"
+    build_report(*inputs, [], [tmp_path / "figure.svg"], tmp_path / "page.html")
+    assert "&lt;script&gt;&amp;" in (tmp_path / "page.html").read_text()
+    code = "import sys, amortized_nmt.report.build; print('torch' in sys.modules)"
+    assert command(sys.executable.rsplit("/")[-1], "-c", code).stdout == "False\n"
+
+
+def test_a_second_run_does_nothing(study):
+    done = run(study)
+    assert rules_run(done) == set()
+    assert "Nothing to be done" in done.stderr
+
+
+def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):
+    results = copy / "results" / "smoke"
+    kept = [*results.glob("work/nbest/*/*/[fb]*"), *results.glob("models/*/[fr]*/model.pt")]
+    kept += [results / "models" / "seed1" / "kd_beam" / "model.pt"]
+    before, beam = [path.stat().st_mtime_ns for path in kept], read_json(results / "tuned.json")["beam"]
+    old_corpus = (results / "pseudo" / "seed1" / "bsr.txt").read_text()
+    change_config(copy, lambda config: config.update(rerank={"gamma": 7, "beam": beam}))
+    rerun = rules_run(run(copy))
+    assert {"gather", "distil", "scores", "build_report"} <= rerun
+    assert not rerun & {"search", "train_teacher", "subwords", "scatter"}
+    assert [path.stat().st_mtime_ns for path in kept] == before
+    assert (results / "pseudo" / "seed1" / "bsr.txt").read_text() != old_corpus
+    assert "γ = 7" in (results / "tables" / "main.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setting", "rerun", "kept"),
+    [
+        (
+            "resources={search_threads: 2, training_threads: 2, chunk_sentences: 9, device: cpu}",
+            set(),
+            {"report"},
+        ),
+        ("evaluation={bootstrap_samples: 200}", {"scores"}, {"search", "rewards", "speed", "distil"}),
+        (
+            "kd={training: {dropout: 0.2}}",
+            {"distil", "decode_student"},
+            {"search", "gather", "train_teacher"},
+        ),
+        ("search={baseline_beam: 2}", {"search", "distil"}, {"tune_reranking", "train_teacher"}),
+        ("systems=[greedy,bsr]", {"scores", "build_report"}, {"search", "rewards", "speed", "distil"}),
+        ("training={dropout: 0.2}", {"train_teacher"}, {"binarize", "subwords"}),
+    ],
+)
+def test_a_setting_reruns_only_what_depends_on_it(study, setting, rerun, kept):
+    planned = rules_run(run(study, "--dry-run", "--config", setting))
+    assert rerun <= planned
+    assert not planned & kept
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted", "unwanted"),
+    [
+        (["data"], "binarize", "train_teacher"),
+        (["teachers"], "train_teacher", "search"),
+        (["tune"], "tune_reranking", "scatter"),
+        (["pseudo_corpus"], "gather", "distil"),
+        (["kd"], "distil", "decode_student"),
+        (["kd_beam"], "distil", "tune_reranking"),
+        (["evaluate"], "scores", "build_report"),
+        (["fetch", "--configfile", ROOT / "studies" / "multi30k.yaml"], "download", "synthesize"),
+        (["--config", "systems=[greedy,bsr]"], "build_report", "scatter"),
+    ],
+)
+def test_targets_stop_at_their_stage(tmp_path, words, wanted, unwanted):
+    shutil.copy(ROOT / "studies" / "smoke.yaml", tmp_path / "config.yaml")
+    planned = rules_run(run(tmp_path, *words, "--dry-run"))
+    assert wanted in planned
+    assert unwanted not in planned
+
+
+def test_a_misspelt_setting_stops_before_any_job(tmp_path):
+    (tmp_path / "config.yaml").write_text(
+        (ROOT / "studies" / "smoke.yaml").read_text().replace("shards", "shard")
+    )
+    assert_refused(run(tmp_path), "config.yaml, line", "the nearest is pseudo_corpus.shards")
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "addition", "message"),
+    [("train.en", b"One more.\n", "train.en has 1,501"), ("test.de", b"sch\xf6n\n", "test.de, line 41")],
+)
+def test_a_bad_corpus_stops_before_training(corpus, tmp_path, file, addition, message):
+    words = []
+    for split, pair in corpus.texts.items():
+        words += [f"--{split}", *(shutil.copy(path, tmp_path) for path in pair)]
+    assert command("amortized-nmt", "init", tmp_path, *words).returncode == 0
+    with (tmp_path / file).open("ab") as damaged:
+        damaged.write(addition)
+    done = run(tmp_path)
+    assert_refused(done, message)
+    assert "rule train_teacher" not in done.stderr
+    assert not list(tmp_path.glob("results/*/corpus/train.*"))
