@@ -111,8 +111,6 @@ def _build_trainer(arguments: argparse.Namespace, precision: str) -> Trainer:
     task = LikelihoodTask.setup_task(config.task)
     task.use_bf16 = precision == "bf16"
     network = task.build_model(config.model)
-    for stack in (network.encoder, network.decoder):
-        stack.embed_positions._float_tensor.zero_()  # uninitialised memory, which would go into checkpoints
     if arguments.cpu:
         cpu_speed.speed_up(network)
     return Trainer(config, task, network, task.build_criterion(config.criterion))

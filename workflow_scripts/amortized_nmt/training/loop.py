@@ -139,11 +139,14 @@ class TrainingLoop:
 
 
 def _stop_at_nan(*_: object) -> None:
-    """The trainer saves by itself only after a NaN, and then starts a detector that a current torch breaks."""
+    """The trainer saves by itself only after a NaN, then starts a detector that a current torch breaks."""
     raise FloatingPointError
 
 
 def _copy_to_cpu(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Tied weights stay one tensor, and so are stored once."""
     copies = {tensor.data_ptr(): tensor.detach().to("cpu", copy=True) for tensor in weights.values()}
+    for name, tensor in weights.items():
+        if name.endswith("._float_tensor"):  # fairseq's marker of a dtype, which holds uninitialised memory
+            copies[tensor.data_ptr()].zero_()
     return {name: copies[tensor.data_ptr()] for name, tensor in weights.items()}
