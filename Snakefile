@@ -10,7 +10,10 @@ include: "rules/teachers.smk"
 include: "rules/search.smk"
 include: "rules/tuning.smk"
 include: "rules/pseudo_corpus.smk"
+include: "rules/grids.smk"
 include: "rules/distillation.smk"
+include: "rules/trajectories.smk"
+include: "rules/fine_tuning.smk"
 include: "rules/evaluation.smk"
 include: "rules/report.smk"
 
@@ -33,11 +36,10 @@ rule tune:
 rule pseudo_corpus:
     input: expand(PSEUDO_SOURCE, seed=SEEDS), expand(PSEUDO, seed=SEEDS, system=PSEUDO_SYSTEMS)
 
-rule kd:
-    input: expand(MODEL, seed=SEEDS, model="kd")
-
-rule kd_beam:
-    input: expand(MODEL, seed=SEEDS, model="kd_beam")
+for student in STUDENTS:
+    rule:
+        name: student
+        input: expand(MODEL, seed=SEEDS, model=student)
 
 rule evaluate:
     input: SCORES

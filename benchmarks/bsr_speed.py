@@ -9,9 +9,9 @@ from statistics import median
 
 import torch
 
-from amortized_nmt.cli.process import prepare_process
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.models import Model
+from amortized_nmt.process import prepare_process
 from amortized_nmt.search.devices import device_name
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.tokens import Candidate, Tokens, best_candidate

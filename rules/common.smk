@@ -28,7 +28,22 @@ SOURCE, TARGET = LANGUAGES = [STUDY.corpus.source, STUDY.corpus.target]
 TEST_SETS = ["test", *STUDY.corpus.more_tests]
 SPLITS = ["valid", *TEST_SETS]
 TEACHERS = ["forward", "reverse"]
+STUDENTS = [system.model for system in SYSTEMS.values() if system.model != "forward"]
+
+# What must not cause a rerun travels as resources, not as params.
 RESOURCES = STUDY.resources
+TRAINING_THREADS = RESOURCES.training_threads * RESOURCES.training_devices
+TRAINING_RESOURCES = {
+    "device": RESOURCES.device,
+    "devices": str(RESOURCES.training_devices),
+    "checkpoint_minutes": str(RESOURCES.checkpoint_minutes),
+    "state": lambda wildcards: f"{STATE}/train." + ".".join(value for _, value in sorted(wildcards.items())),
+}
+SEARCH_RESOURCES = {
+    "device": RESOURCES.device,
+    "batch_tokens": str(RESOURCES.search_batch_tokens),
+    "chunk_sentences": str(RESOURCES.chunk_sentences),
+}
 
 WORK = f"{RESULTS}/work"
 LOGS = f"{RESULTS}/logs"

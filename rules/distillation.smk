@@ -20,5 +20,11 @@ use rule train_teacher as distil with:
         data=lambda wildcards: PSEUDO_BINARY.format(seed=wildcards.seed, system=DISTILLED_FROM[wildcards.model]),
         valid=text("valid"),
         subwords=SUBWORDS,
+    output:
+        directory(POINT),
+    log:
+        f"{LOGS}/train.{{model}}.{{point}}.seed{{seed}}.log",
+    benchmark:
+        f"{BENCHMARKS}/train.{{model}}.{{point}}.seed{{seed}}.tsv"
     wildcard_constraints:
         model=one_of(DISTILLED_FROM),

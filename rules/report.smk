@@ -15,6 +15,7 @@ rule summary:
         cleaning=CLEANING_COUNTS,
         tuned=TUNED,
         models=[model(name, seed) for name, seed in product(TRAINED, SEEDS)],
+        grids=expand(GRID, model=[name for name in TRAINED if len(POINTS.get(name, [])) > 1]),
         timings=timings,
     output:
         SUMMARY,
@@ -34,8 +35,8 @@ rule summary:
             "--study {params.study} --languages {params.languages} --synthetic {params.synthetic}"
             " --systems {params.systems} --seeds {params.seeds} --splits {params.splits}"
             " --samples {params.samples} --references {input.references:q} --cleaning {input.cleaning:q}"
-            " --tuned {input.tuned:q} --models {input.models:q} --timings {input.timings:q}"
-            " --summary {output:q}",
+            " --tuned {input.tuned:q} --models {input.models:q} --grids {input.grids:q}"
+            " --timings {input.timings:q} --summary {output:q}",
         )
 
 

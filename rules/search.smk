@@ -5,7 +5,6 @@ A decoder is a model's name, or `bsr` for both teachers. No path here holds γ, 
 
 NBEST = f"{WORK}/nbest/seed{{seed}}/{{part}}/{{decoder}}.b{{beam}}.nbest"
 SHARD = f"{WORK}/shards/{{part}}.txt"
-STUDENTS = [system.model for system in SYSTEMS.values() if system.model != "forward"]
 
 
 def decoder_models(wildcards):
@@ -32,9 +31,7 @@ rule search:
         decoder="forward|bsr",
     threads: RESOURCES.search_threads
     resources:
-        device=RESOURCES.device,
-        batch_tokens=str(RESOURCES.search_batch_tokens),
-        chunk_sentences=str(RESOURCES.chunk_sentences),
+        **SEARCH_RESOURCES,
     params:
         precision=STUDY.search.precision,
     shell:

@@ -1,12 +1,17 @@
 """The forward and reverse teachers."""
 
+TRAINING_ARGUMENTS = (
+    " --seed {wildcards.seed} --state {resources.state} --device {resources.device} --devices {resources.devices}"
+    " --checkpoint-minutes {resources.checkpoint_minutes} --model {output:q}"
+)
+
 
 def direction(wildcards):
     return LANGUAGES[::-1] if wildcards.model == "reverse" else LANGUAGES
 
 
 def training_settings(wildcards):
-    return STUDY.training if wildcards.model in TEACHERS else STUDY.kd.training
+    return STUDY.training if wildcards.model in TEACHERS else settings_of(wildcards).training
 
 
 rule train_teacher:
@@ -23,10 +28,9 @@ rule train_teacher:
         f"{BENCHMARKS}/train.{{model}}.seed{{seed}}.tsv"
     wildcard_constraints:
         model=one_of(TEACHERS),
-    threads: RESOURCES.training_threads
+    threads: TRAINING_THREADS
     resources:
-        device=RESOURCES.device,
-        checkpoint_minutes=str(RESOURCES.checkpoint_minutes),
+        **TRAINING_RESOURCES,
     params:
         languages=direction,
         architecture=lambda _: STUDY.model.as_param(),
@@ -39,7 +43,5 @@ rule train_teacher:
             "--data {input.data:q} --valid {input.valid:q} --subwords {input.subwords:q}"
             " --languages {params.languages} --architecture {params.architecture:q}"
             " --training {params.training:q} --bleu {params.bleu:q} --max-length {params.max_length}"
-            " --seed {wildcards.seed} --state {STATE}/train.{wildcards.model}.seed{wildcards.seed}"
-            " --device {resources.device} --checkpoint-minutes {resources.checkpoint_minutes}"
-            " --model {output:q}",
+            + TRAINING_ARGUMENTS,
         )

@@ -22,6 +22,16 @@ training:
   batch_tokens: 500
   dropout: 0
 
+il:
+  p: [0, 0.5]
+  training: {learning_rate: 1e-3, warmup_updates: 2, max_updates: 20, batch_tokens: 500}
+
+q:
+  training: {learning_rate: 1e-3, warmup_updates: 2, max_updates: 30, batch_tokens: 500}
+  value_updates: 5
+  round_trajectories: 100
+  wide_beam: 6
+
 search:
   baseline_beam: 3
 

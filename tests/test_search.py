@@ -13,12 +13,11 @@ from amortized_nmt.models import Model
 from amortized_nmt.search.batching import run_in_batches
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.prefixes import length_cap
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.search.scoring import forced_scores
 from amortized_nmt.search.stepwise import greedy, sample
 from amortized_nmt.stored.model_folder import read_weights
-from amortized_nmt.tokens import EOS, RESERVED_IDS, Candidate, best_candidate
+from amortized_nmt.tokens import EOS, RESERVED_IDS, Candidate, best_candidate, length_cap
 
 WORDS = [4, 5, 6]
 

@@ -7,9 +7,8 @@ from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.errors import UserError
 from amortized_nmt.search.devices import DTYPES, choose_device, choose_precision
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.prefixes import length_cap
 from amortized_nmt.stored import model_folder
-from amortized_nmt.tokens import Tokens
+from amortized_nmt.tokens import Tokens, length_cap
 
 
 class Model:
@@ -55,6 +54,12 @@ class Model:
                 f"so its reverse model must translate {ours.target} to {ours.source}; "
                 f"{folder} translates {theirs.source} to {theirs.target}"
             )
-        if reverse.vocabulary.checksum != self.vocabulary.checksum:
-            raise UserError(f"{self.folder} and {folder} have different vocabularies: they must share one")
+        self.require_same_vocabulary(reverse)
         return reverse
+
+    def require_same_vocabulary(self, other: "Model") -> None:
+        """Token ids, and distributions over them, pass between the two without going through text."""
+        if other.vocabulary.checksum != self.vocabulary.checksum:
+            raise UserError(
+                f"{self.folder} and {other.folder} have different vocabularies: they must share one"
+            )

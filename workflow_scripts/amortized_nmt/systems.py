@@ -25,6 +25,10 @@ SYSTEMS = {
     "kd_beam": System(
         "kd_beam", "greedy", "a greedy student distilled from beam, the control", "#CC79A7", "v"
     ),
+    "il": System(
+        "il", "greedy", "kd, tuned by imitation learning on both teachers' energies", "#0072B2", "P"
+    ),
+    "q": System("q", "greedy", "the forward teacher, tuned by Q learning on the reward", "#E69F00", "X"),
 }
 
 REFERENCE = "reference"

@@ -1,5 +1,6 @@
 """Token ids, shared by SentencePiece, fairseq's dictionary and the search."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 BOS, PAD, EOS, UNK = 0, 1, 2, 3
@@ -7,6 +8,14 @@ RESERVED_IDS = 4
 
 Tokens = list[int]
 """A sentence without its end-of-sentence token."""
+
+
+LengthCap = Callable[[int], int]
+
+
+def length_cap(source_length: int) -> int:
+    """The most tokens before EOS. As in fairseq, the source's own EOS counts towards its length."""
+    return 6 * (source_length + 1) // 5 + 20
 
 
 class Candidate(NamedTuple):

@@ -15,8 +15,8 @@ from typing import Any, get_origin
 
 from pydantic import BaseModel, TypeAdapter
 
-from amortized_nmt.cli.process import prepare_process
 from amortized_nmt.errors import ExpectedError, UserError
+from amortized_nmt.process import prepare_process
 from amortized_nmt.progress import log
 
 MISTAKES_VARIABLE = "AMORTIZED_NMT_MISTAKES"
@@ -32,6 +32,11 @@ JOBS = {
     "filter_lengths": "corpus.cleaning:filter_lengths",
     "binarize": "training.binarize:binarize",
     "train": "training.launch:train",
+    "fine_tune": "students.launch:fine_tune",
+    "trajectories": "pseudo.trajectories:make_trajectories",
+    "gather_trajectories": "pseudo.trajectories:gather_trajectories",
+    "grid": "evaluation.grids:write_grid",
+    "choose": "evaluation.grids:copy_chosen",
     "search": "pseudo.decoding:search_file",
     "tune": "evaluation.tuning:tune",
     "scatter": "pseudo.shards:scatter",

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from amortized_nmt import __version__
-from amortized_nmt.cli.process import prepare_process
 from amortized_nmt.errors import ExpectedError
+from amortized_nmt.process import prepare_process
 from amortized_nmt.progress import log
 from amortized_nmt.settings.values import MAX_BEAM, known_encoding
 

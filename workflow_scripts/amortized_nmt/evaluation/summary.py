@@ -7,7 +7,8 @@ from pathlib import Path
 from amortized_nmt import __version__
 from amortized_nmt.corpus.text import count_lines
 from amortized_nmt.stored.atomic import read_json, write_json
-from amortized_nmt.stored.model_folder import read_description
+from amortized_nmt.stored.model_folder import CURVES, read_description
+from amortized_nmt.stored.tables import read_tsv
 from amortized_nmt.stored.tuned import read_tuned
 
 FORMAT_VERSION = 1
@@ -25,11 +26,12 @@ def write_summary(
     cleaning: Path,
     tuned: Path,
     models: list[Path],
+    grids: list[Path],
     timings: list[Path],
     summary: Path,
 ) -> None:
     """`timings` comes in the order of the product of systems and seeds."""
-    descriptions = [(folder.name, read_description(folder)) for folder in models]
+    descriptions = [(folder, read_description(folder)) for folder in models]
     content = {
         "format_version": FORMAT_VERSION,
         "study": study,
@@ -43,8 +45,15 @@ def write_summary(
         "cleaning": read_json(cleaning),
         "tuned": read_tuned(tuned).model_dump(exclude={"format_version"}),
         "models": [
-            {"name": name, "architecture": each.architecture, **each.training} for name, each in descriptions
+            {
+                "name": folder.name,
+                "architecture": each.architecture,
+                **each.training,
+                "curves": _curves(folder),
+            }
+            for folder, each in descriptions
         ],
+        "grids": {grid.stem: read_tsv(grid) for grid in grids},
         "timings": [
             {"system": system, "seed": seed, **read_json(path)}
             for (system, seed), path in zip(product(systems, seeds), timings, strict=True)
@@ -58,3 +67,8 @@ def write_summary(
         },
     }
     write_json(summary, content)
+
+
+def _curves(model: Path) -> dict[str, list[float]]:
+    rows = read_tsv(model / CURVES)
+    return {column: [float(row[column]) for row in rows] for column in rows[0]}

@@ -49,6 +49,7 @@ def build_tables(results: Results) -> dict[str, Table]:
         "bleu": _bleu(results),
         "rewards": _rewards(results),
         "tuning": _tuning(results),
+        "grids": _grids(results),
         "timings": _timings(results),
         "models": _models(results),
         "cleaning": _cleaning(results),
@@ -160,6 +161,23 @@ def _tuning(results: Results) -> Table:
     return Table(f"Validation BLEU of bsr on {results.data_name}", note, header, rows)
 
 
+def _grids(results: Results) -> Table:
+    by_point = defaultdict(list)
+    for student, grid in results.summary["grids"].items():
+        for run in grid:
+            by_point[student, run["settings"], "yes" if run["chosen"] == "1" else ""].append(run)
+
+    def mean(runs: list[dict[str, str]], column: str) -> str:
+        return f"{fmean(float(run[column]) for run in runs):.2f}" if runs[0][column] else ""
+
+    rows = [
+        [*point, mean(runs, "valid_bleu"), mean(runs, "valid_reward")] for point, runs in by_point.items()
+    ]
+    note = "Means over seeds, of the checkpoint that each run kept. The best validation BLEU becomes the student."
+    header = ["student", "settings", "chosen", "validation BLEU", "validation reward"]
+    return Table(f"Grids of {results.data_name}", note if rows else "No student has a grid.", header, rows, 3)
+
+
 def _timings(results: Results) -> Table:
     counts = {"seed": "seed", "threads": "threads", "beam": "beam", "batch_tokens": "batch tokens"}
     timings = results.summary["timings"]
@@ -181,20 +199,20 @@ def _timings(results: Results) -> Table:
 
 
 def _models(results: Results) -> Table:
-    header = ["model", "trained on", "seed", "parameters", "kept epoch", "its validation BLEU", "minutes"]
+    header = ["model", "trained on", "seed", "parameters", "kept update", "its validation BLEU", "minutes"]
     rows = [
         [
             model["name"],
             f"{model['device']}, {model['precision']}",
             str(model["seed"]),
             f"{model['parameters']:,}",
-            str(model["selected"]["epoch"]),
+            f"{model['selected']['updates']:,}",
             f"{model['selected']['valid_bleu']:.2f}",
             f"{model['seconds'] / 60:.1f}",
         ]
         for model in results.summary["models"]
     ]
-    note = "Each run keeps its epoch with the best greedy validation BLEU, into its own target language."
+    note = "Validation is greedy, into each model's own target language. Minutes are those of the chosen run alone."
     return Table(f"Models of {results.data_name}", note, header, rows, 2)
 
 

@@ -27,6 +27,10 @@ def pad(sentences: Sequence[Tokens], device: torch.device) -> Tensor:
     return padded.to(device)
 
 
+def unpad(padded: Tensor) -> list[Tokens]:
+    return [row[: row.index(EOS)] for row in padded.tolist()]
+
+
 def run_in_batches(
     run: Callable[[list[int]], Sequence[Result]],
     sizes: Sequence[int],

@@ -9,9 +9,9 @@ from torch import Tensor
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
 from amortized_nmt.search.network import GROUP, Network
-from amortized_nmt.search.prefixes import LengthCap, Prefixes, length_cap
+from amortized_nmt.search.prefixes import Prefixes
 from amortized_nmt.search.stepwise import NOT_FINITE
-from amortized_nmt.tokens import EOS, Candidate, Tokens
+from amortized_nmt.tokens import EOS, Candidate, LengthCap, Tokens, length_cap
 
 
 def beam_search(
@@ -24,13 +24,13 @@ def beam_search(
     """Up to `beam` finished candidates a source, from the best length-normalised score down."""
 
     def run(batch: list[int]) -> list[list[Candidate]]:
-        return _search(Prefixes(network, [sources[index] for index in batch], beam, cap), beam)
+        return search_prefixes(Prefixes(network, [sources[index] for index in batch], beam, cap), beam)
 
     sizes = [(len(source) + 1) * beam for source in sources]
     return run_in_batches(run, sizes, batch_tokens or default_batch_tokens(network.device))
 
 
-def _search(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
+def search_prefixes(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
     finished: list[list[Candidate]] = [[] for _ in range(len(prefixes.sentences))]
     finished_counts = torch.zeros_like(prefixes.sentences)
     while len(prefixes.sentences):

@@ -1,4 +1,4 @@
-"""fairseq's transformer for inference, as plain tensor operations on its weights."""
+"""fairseq's transformer with frozen weights, as plain tensor operations. Gradients reach its inputs."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -140,10 +140,17 @@ class Network:
         attended = functional.scaled_dot_product_attention(by_head, keys, values, mask, is_causal=causal)
         return attended.transpose(1, 2).flatten(2)
 
+    def attend_causally(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
+        """Self-attention over a whole target at once."""
+        return self.attend(queries, keys_values, None, causal=True)
+
     def encode(self, sources: Tensor) -> EncodedSources:
         """`sources` is (sentences, length), each ending in EOS and padded on the right."""
-        mask = self.additive_mask(sources != PAD)[:, None, None]
-        states = functional.embedding(sources, self.source_embeddings).add_(self.positions(sources.shape[1]))
+        return self.encode_embedded(functional.embedding(sources, self.source_embeddings), sources != PAD)
+
+    def encode_embedded(self, embedded: Tensor, real: Tensor) -> EncodedSources:
+        mask = self.additive_mask(real)[:, None, None]
+        states = embedded + self.positions(real.shape[1])
         for attention, feed_forward in self.encoder_layers:
             queries, keys_values = self._split(self._enter(attention, states))
             states = self._leave(attention, self.attend(queries, keys_values, mask), states)
@@ -159,6 +166,12 @@ class Network:
     ) -> Tensor:
         """States for `tokens` (sentences, n): the n positions of one target, or one position of n beams."""
         states = functional.embedding(tokens, self.target_embeddings).add_(positions)
+        return self.decode_embedded(states, sources, self_attention)
+
+    def decode_embedded(
+        self, states: Tensor, sources: EncodedSources, self_attention: SelfAttention
+    ) -> Tensor:
+        """`states` are embeddings with their positions added."""
         for number, layer in enumerate(self.decoder_layers):
             attended = self_attention(number, *self._split(self._enter(layer.self_attention, states)))
             states = self._leave(layer.self_attention, attended, states)
@@ -181,6 +194,11 @@ class Network:
         return sublayer.enter.project(sublayer.norm.normalise(states) if self.pre_norm else states)
 
     def _leave(self, sublayer: Sublayer, mixed: Tensor, residual: Tensor) -> Tensor:
-        # The product accumulates into the residual, which nothing reads again.
-        residual.add_(sublayer.leave.bias).flatten(0, 1).addmm_(mixed.flatten(0, 1), sublayer.leave.weight.T)
+        if torch.is_inference_mode_enabled():
+            # The product accumulates into the residual, which only a backward pass would read again.
+            residual.add_(sublayer.leave.bias).flatten(0, 1).addmm_(
+                mixed.flatten(0, 1), sublayer.leave.weight.T
+            )
+        else:
+            residual = residual + sublayer.leave.project(mixed)
         return residual if self.pre_norm else sublayer.norm.normalise(residual)

@@ -1,7 +1,7 @@
 """A batch of growing translations, and the rules on what may come next."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -9,14 +9,25 @@ from torch import Tensor
 from amortized_nmt.search.batching import pad
 from amortized_nmt.search.cache import PrefixCache
 from amortized_nmt.search.network import Network
-from amortized_nmt.tokens import BOS, EOS, PAD, UNK, Tokens
-
-LengthCap = Callable[[int], int]
+from amortized_nmt.tokens import BOS, EOS, PAD, UNK, LengthCap, Tokens
 
 
-def length_cap(source_length: int) -> int:
-    """The most tokens before EOS. As in fairseq, the source's own EOS counts towards its length."""
-    return 6 * (source_length + 1) // 5 + 20
+def forbid_illegal(scores: Tensor, has_text: Tensor, room: Tensor | None, is_blank: Tensor) -> Tensor:
+    """Set to -inf, in place, the tokens that may not come next. `scores` is (..., vocabulary).
+
+    `has_text` says if a prefix holds more than blanks, and `room` how many more tokens it may take
+    before EOS. None stands for a room of 2 or more everywhere.
+    """
+    for token in (BOS, PAD, UNK):
+        scores[..., token] = -math.inf
+    if room is None:
+        scores[..., EOS].masked_fill_(~has_text, -math.inf)
+        return scores
+    end = scores[..., EOS].masked_fill(~has_text & (room > 0), -math.inf)
+    scores.masked_fill_((~has_text & (room == 1))[..., None] & is_blank[: scores.shape[-1]], -math.inf)
+    scores.masked_fill_((room == 0)[..., None], -math.inf)
+    scores[..., EOS] = end
+    return scores
 
 
 class Prefixes:
@@ -50,17 +61,8 @@ class Prefixes:
         """Log-probabilities for a block of sentences, (sentences, beams, vocabulary), -inf where illegal."""
         states, has_text = states[block], self._has_text[block]
         scores = self.network.log_probabilities(states.flatten(0, 1)).unflatten(0, states.shape[:2])
-        for token in (BOS, PAD, UNK):
-            scores[..., token] = -math.inf
-        if self.length + 1 < self._smallest_cap:
-            scores[..., EOS].masked_fill_(~has_text, -math.inf)
-            return scores
-        room = self._caps[block, None] - self.length
-        end = scores[..., EOS].masked_fill(~has_text & (room > 0), -math.inf)
-        scores.masked_fill_((~has_text & (room == 1))[..., None] & self.network.is_blank, -math.inf)
-        scores.masked_fill_((room == 0)[..., None], -math.inf)
-        scores[..., EOS] = end
-        return scores
+        room = None if self.length + 1 < self._smallest_cap else self._caps[block, None] - self.length
+        return forbid_illegal(scores, has_text, room, self.network.is_blank)
 
     def tokens_of(self, rows: Tensor, beams: Tensor | int) -> list[Tokens]:
         return self.tokens[rows, beams, 1:].tolist()

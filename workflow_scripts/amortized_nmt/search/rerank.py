@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.prefixes import LengthCap, length_cap
 from amortized_nmt.search.scoring import forced_scores
 from amortized_nmt.search.stepwise import greedy
-from amortized_nmt.tokens import Candidate, Tokens
+from amortized_nmt.tokens import Candidate, LengthCap, Tokens, length_cap
 
 
 def nbest_lists(

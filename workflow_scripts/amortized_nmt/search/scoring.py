@@ -1,12 +1,12 @@
 """Forced scoring: the one function behind every reward."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.search.batching import default_batch_tokens, pad, run_in_batches
+from amortized_nmt.search.batching import Result, default_batch_tokens, pad, run_in_batches
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.stepwise import NOT_FINITE
 from amortized_nmt.tokens import EOS, PAD, Tokens
@@ -20,9 +20,32 @@ def forced_scores(
 ) -> list[float]:
     """log p(target | source) for each pair: a sum of natural logs, EOS included."""
 
-    def run(batch: list[int]) -> list[float]:
+    return _score_all(network, sources, targets, batch_tokens, lambda scores: scores.sum(dim=1).tolist())
+
+
+def step_scores(network: Network, sources: Sequence[Tokens], targets: Sequence[Tokens]) -> list[list[float]]:
+    """The terms of each forced score: one for each token, and the last for EOS."""
+    padded = _score_all(network, sources, targets, None, Tensor.tolist)
+    return [scores[: len(target) + 1] for scores, target in zip(padded, targets, strict=True)]
+
+
+def shifted(targets: Tensor) -> Tensor:
+    """The decoder's input for padded targets: EOS, then each token but the last."""
+    previous = targets.roll(1, dims=1)
+    previous[:, 0] = EOS
+    return previous.masked_fill_(targets == PAD, PAD)
+
+
+def _score_all(
+    network: Network,
+    sources: Sequence[Tokens],
+    targets: Sequence[Tokens],
+    batch_tokens: int | None,
+    read: Callable[[Tensor], list[Result]],
+) -> list[Result]:
+    def run(batch: list[int]) -> list[Result]:
         padded = (pad([side[index] for index in batch], network.device) for side in (sources, targets))
-        return _score(network, *padded).tolist()
+        return read(_score(network, *padded))
 
     # Source lengths run up for one target length and down for the next, so neighbours pad little.
     lengths = [(len(target), len(source)) for source, target in zip(sources, targets, strict=True)]
@@ -33,20 +56,19 @@ def forced_scores(
 
 
 def _score(network: Network, sources: Tensor, targets: Tensor) -> Tensor:
-    previous = targets.roll(1, dims=1)
-    previous[:, 0] = EOS
+    """(sentences, length), 0 at padding."""
     states = network.decode(
-        previous,
+        shifted(targets),
         network.positions(targets.shape[1]),
         network.encode(sources),
-        lambda _, queries, keys_values: network.attend(queries, keys_values, None, causal=True),
+        network.attend_causally,
     )
     # Padding skips the output layer, and only one block's distributions exist at a time.
     real = targets != PAD
     rows = network.output_block_rows
     blocks = zip(states[real].split(rows), targets[real].split(rows), strict=True)
     picked = [network.log_probabilities(block).gather(1, tokens[:, None]) for block, tokens in blocks]
-    scores = torch.zeros(targets.shape, device=targets.device).masked_scatter_(real, torch.cat(picked)).sum(1)
+    scores = torch.zeros(targets.shape, device=targets.device).masked_scatter_(real, torch.cat(picked))
     if not scores.isfinite().all():
         raise ExpectedError(NOT_FINITE)
     return scores

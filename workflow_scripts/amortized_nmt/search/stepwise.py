@@ -1,5 +1,6 @@
 """Greedy decoding and sampling: one prefix a sentence."""
 
+import random
 from collections.abc import Callable, Sequence
 
 import torch
@@ -8,10 +9,11 @@ from torch import Tensor
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.prefixes import LengthCap, Prefixes, length_cap
-from amortized_nmt.tokens import EOS, Candidate, Tokens
+from amortized_nmt.search.prefixes import Prefixes
+from amortized_nmt.tokens import EOS, Candidate, LengthCap, Tokens, length_cap
 
 NOT_FINITE = "the model's scores are not finite: its weights are damaged, or overflow in this precision"
+_GREEDY_TEMPERATURE = 1e-9
 
 Choice = Callable[[Tensor, Tensor], Tensor]
 """(log-probabilities (rows, vocabulary), the number of each row's sentence) -> a token a row."""
@@ -26,18 +28,24 @@ def greedy(
 def sample(
     network: Network,
     sources: Sequence[Tokens],
-    generator: torch.Generator,
+    streams: Sequence[random.Random],
     temperature: float | Sequence[float] = 1.0,
     batch_tokens: int | None = None,
     cap: LengthCap = length_cap,
 ) -> list[Candidate]:
-    """One draw a sentence, at one temperature or one for each. Scores are the model's own, untempered."""
+    """One draw a sentence, at one temperature or one for each. Scores are the model's own, untempered.
+
+    Each sentence takes its random numbers from its own stream, so batching changes no draw.
+    """
     temperatures = torch.tensor(temperature, dtype=torch.float32, device=network.device).expand(len(sources))
+    temperatures = temperatures.clamp(min=_GREEDY_TEMPERATURE)
 
     def draw(scores: Tensor, sentences: Tensor) -> Tensor:
-        # The Gumbel-max trick, in a form that is greedy at temperature 0.
-        uniform = torch.rand(scores.shape, generator=generator, device=scores.device).clamp_(min=1e-20)
-        return (scores - temperatures[sentences, None] * uniform.log_().neg_().log_()).argmax(dim=1)
+        cumulative = (scores / temperatures[sentences, None]).softmax(dim=1).cumsum_(dim=1)
+        # Above 0, so that the first token to reach a threshold has a positive probability.
+        shares = scores.new_tensor([1 - streams[sentence].random() for sentence in sentences.tolist()])
+        tokens = torch.searchsorted(cumulative, shares[:, None] * cumulative[:, -1:])[:, 0]
+        return tokens.clamp_(max=scores.shape[1] - 1)  # NaN scores search past the end
 
     return _decode(network, sources, draw, batch_tokens, cap)
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from amortized_nmt.errors import UserError
-from amortized_nmt.settings.schema import Study
+from amortized_nmt.settings.schema import STUDENT_BLOCKS, Study
 
 Key = tuple[str, ...]
 MAX_KEYS = 100_000  # aliases can make a small file expand without bound
@@ -110,8 +110,11 @@ def _leaf_keys(values: Mapping[str, Any]) -> Iterator[Key]:
 
 
 def _key_of(problem: ErrorDetails) -> Key:
+    parts = list(problem["loc"])
+    if len(parts) > 1 and parts[0] in STUDENT_BLOCKS:
+        del parts[1]  # the number of a grid's point
     # Leaves out pydantic's own labels, for the branch of a union and the key of a dictionary.
-    return tuple(str(part) for part in problem["loc"] if not str(part).startswith(("<", "[")))
+    return tuple(str(part) for part in parts if not str(part).startswith(("<", "[")))
 
 
 def valid_keys(kind: Any = Study) -> Iterator[Key]:

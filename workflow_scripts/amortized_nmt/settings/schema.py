@@ -4,8 +4,11 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
+from amortized_nmt.settings.grids import Grid, point_name
+from amortized_nmt.settings.section import Section
+from amortized_nmt.settings.training import Distillation, Imitation, QLearning, Training
 from amortized_nmt.settings.values import (
     BeamWidth,
     Count,
@@ -19,22 +22,12 @@ from amortized_nmt.settings.values import (
     Share,
 )
 from amortized_nmt.systems import REFERENCE, SYSTEMS
+from amortized_nmt.tokens import length_cap
+
+STUDENT_BLOCKS = ("kd", "il", "q")
 
 Device = Literal["auto", "cpu", "cuda"]
 Tokenizer = Literal["13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "none"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _heading_with_nothing_under_it(cls, value: Any) -> Any:
-        return {} if value is None else value
-
-    def as_param(self) -> str:
-        """JSON for a rule. Defaults are left out, so a release that adds a setting reruns nothing."""
-        return self.model_dump_json(exclude_defaults=True)
 
 
 class Download(Section):
@@ -131,36 +124,6 @@ class Architecture(Section):
         return self
 
 
-class Training(Section):
-    learning_rate: Positive = 5e-4
-    schedule: Literal["inverse_sqrt", "linear"] = "inverse_sqrt"
-    warmup_updates: Count = 4000
-    max_updates: Count = 300_000
-    patience: Count = 10
-    batch_tokens: Count = 4096
-    pass_tokens: Count = 8192
-    dropout: Share = 0.3
-    label_smoothing: Share = 0.1
-    weight_decay: Number = 1e-4
-    clip_norm: Number = 0
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
-
-    @model_validator(mode="after")
-    def _decay_follows_warmup(self) -> Self:
-        if self.schedule == "linear" and self.warmup_updates >= self.max_updates:
-            raise ValueError("a linear schedule needs warmup_updates below max_updates")
-        return self
-
-    @property
-    def passes(self) -> int:
-        """Forward and backward passes whose gradients add up to one update."""
-        return -(-self.batch_tokens // self.pass_tokens)
-
-
-class Distillation(Section):
-    training: Training = Training()
-
-
 class Search(Section):
     baseline_beam: BeamWidth = 5
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "fp32"
@@ -196,6 +159,7 @@ class Evaluation(Section):
 
 class Resources(Section):
     device: Device = "auto"
+    training_devices: Annotated[Count, Field(le=64)] = 1
     training_threads: Count = 1
     search_threads: Count = 1
     search_batch_tokens: Count | None = None
@@ -212,7 +176,9 @@ class Study(Section):
     subwords: Subwords = Subwords()
     model: Architecture = Architecture()
     training: Training = Training()
-    kd: Distillation = Distillation()
+    kd: Grid[Distillation] = [Distillation()]
+    il: Grid[Imitation] = [Imitation()]
+    q: Grid[QLearning] = [QLearning()]
     search: Search = Search()
     rerank: Rerank = Rerank()
     pseudo_corpus: PseudoCorpus = PseudoCorpus()
@@ -222,14 +188,23 @@ class Study(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _students_inherit_training(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
+    def _distillation_inherits_training(cls, value: Any) -> Any:
+        if not isinstance(value, dict) or not isinstance(shared := value.get("training") or {}, dict):
             return value
-        shared, student = value.get("training") or {}, value.get("kd") or {}
-        own = (student.get("training") or {}) if isinstance(student, dict) else None
-        if isinstance(shared, dict) and isinstance(own, dict):
-            return {**value, "kd": {**student, "training": {**shared, **own}}}
-        return value
+
+        def inherit(block: Any) -> Any:
+            if isinstance(block, list):
+                return list(map(inherit, block))
+            return {**shared, **(block or {})} if isinstance(block, dict | None) else block
+
+        def fill(student: Any) -> Any:
+            if isinstance(student, list):
+                return list(map(fill, student))
+            if not isinstance(student, dict | None):
+                return student
+            return {**(student or {}), "training": inherit((student or {}).get("training"))}
+
+        return {**value, "kd": fill(value.get("kd"))}
 
     @field_validator("study")
     @classmethod
@@ -250,13 +225,26 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _a_sentence_fits_in_a_pass(self) -> Self:
-        for key, training in (("training", self.training), ("kd.training", self.kd.training)):
-            if (room := training.batch_tokens // training.passes) <= self.cleaning.max_length:
+        students = [
+            (f"{name}.training", point.training) for name in STUDENT_BLOCKS for point in getattr(self, name)
+        ]
+        for key, training in [("training", self.training), *students]:
+            # A trajectory may be as long as search allows.
+            longest = (
+                length_cap(self.cleaning.max_length) if key == "q.training" else self.cleaning.max_length
+            )
+            if (room := training.batch_tokens // training.passes) <= longest:
                 raise ValueError(
                     f"{key}.batch_tokens and {key}.pass_tokens leave {room} tokens a pass, "
-                    f"too few for a sentence of cleaning.max_length ({self.cleaning.max_length})"
+                    f"too few for a sentence of {longest}, which cleaning.max_length allows"
                 )
         return self
+
+    def grid(self, student: str) -> dict[str, Any]:
+        """The student's points by name. The control `kd_beam` has those of `kd`."""
+        return {
+            point_name(point): point for point in getattr(self, "kd" if student == "kd_beam" else student)
+        }
 
     def bleu_into(self, language: str) -> BleuForLanguage:
         tokenizer = self.bleu.tokenizer if language == self.corpus.target else self.bleu.source_tokenizer

@@ -50,10 +50,12 @@ def known_encoding(name: str) -> str:
 
 
 Count = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=1)]
+Whole = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=0)]
 BeamWidth = Annotated[Count, Field(le=MAX_BEAM)]
 Number = Annotated[float, BeforeValidator(_not_a_boolean), Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(lt=1)]
+Probability = Annotated[Number, Field(le=1)]
 Name = Annotated[str, BeforeValidator(_text), AfterValidator(_usable_in_a_path)]
 FileName = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 Encoding = Annotated[str, AfterValidator(known_encoding)]

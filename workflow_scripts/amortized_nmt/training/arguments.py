@@ -1,26 +1,19 @@
 """Our settings as a `fairseq-train` command line."""
 
 import argparse
-from pathlib import Path
 
 from fairseq import options
 
-from amortized_nmt.search.prefixes import length_cap
-from amortized_nmt.settings.schema import Architecture, Training
+from amortized_nmt.settings.training import Training
+from amortized_nmt.tokens import length_cap
+from amortized_nmt.training.task import Job
 
 _TYING = {"all": ["--share-all-embeddings"], "output": ["--share-decoder-input-output-embed"], "none": []}
 
 
-def fairseq_arguments(
-    data: Path,
-    languages: list[str],
-    architecture: Architecture,
-    training: Training,
-    max_length: int,
-    seed: int,
-    on_cpu: bool,
-) -> argparse.Namespace:
-    positions = max(1024, length_cap(max_length) + 2)
+def fairseq_arguments(job: Job, on_cpu: bool) -> argparse.Namespace:
+    languages, architecture, training = job.languages, job.architecture, job.training
+    positions = max(1024, length_cap(job.max_length) + 2)
     values: dict[str, object] = {
         "task": "translation",
         "source-lang": languages[0],
@@ -31,7 +24,7 @@ def fairseq_arguments(
         "arch": "transformer",
         "dropout": training.dropout,
         "criterion": "label_smoothed_cross_entropy",
-        "label-smoothing": training.label_smoothing,
+        "label-smoothing": training.label_smoothing if isinstance(training, Training) else 0,
         "optimizer": "adam",
         "adam-betas": "(0.9, 0.98)",
         "weight-decay": training.weight_decay,
@@ -44,14 +37,17 @@ def fairseq_arguments(
         "required-batch-size-multiple": 1 if on_cpu else 8,
         "num-workers": 0,
         "data-buffer-size": 0,
-        "distributed-world-size": 1,
-        "seed": seed,
+        "distributed-world-size": job.devices,
+        # It reduces gradients once an update, needs no device ids, and allows weights without a gradient.
+        "ddp-backend": "legacy_ddp",
+        "seed": job.seed,
     }
     if training.schedule == "linear":
         values |= {"lr-scheduler": "polynomial_decay", "total-num-update": training.max_updates}
     else:
         values |= {"lr-scheduler": "inverse_sqrt"}
     flags = [*_TYING[architecture.tied_embeddings], *(["--cpu"] if on_cpu else [])]
+    flags += ["--load-checkpoint-on-all-dp-ranks"]
     for stack, layers in (("encoder", architecture.encoder_layers), ("decoder", architecture.decoder_layers)):
         values |= {
             f"{stack}-layers": layers,
@@ -60,5 +56,5 @@ def fairseq_arguments(
             f"{stack}-attention-heads": architecture.heads,
         }
         flags += [f"--{stack}-normalize-before"] if architecture.pre_norm else []
-    words = [str(data), *flags, *(f"--{name}={value}" for name, value in values.items())]
+    words = [str(job.data), *flags, *(f"--{name}={value}" for name, value in values.items())]
     return options.parse_args_and_arch(options.get_training_parser(), words)

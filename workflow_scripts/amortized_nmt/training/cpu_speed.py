@@ -1,11 +1,13 @@
 """Two changes that make training on a processor faster and leave the model as it is."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy
 import torch
 from fairseq.modules.fairseq_dropout import FairseqDropout
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 _LEVELS = 2**16
 
@@ -24,9 +26,12 @@ class BitsDropout(FairseqDropout):
         return states * torch.from_numpy(mask).view(states.shape).to(states.dtype)
 
 
+def attention_for_training(device: torch.device) -> AbstractContextManager[Any]:
+    """The processor's fused attention has a slow backward pass. Search, which has none, keeps it."""
+    return sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext()
+
+
 def speed_up(model: nn.Module) -> None:
-    # Despite its name this also turns off the CPU's fused attention, whose backward pass is slow.
-    torch.backends.cuda.enable_flash_sdp(False)
     for module in model.modules():
         if type(module) is FairseqDropout:
             module.__class__ = BitsDropout

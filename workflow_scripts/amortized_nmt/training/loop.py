@@ -5,142 +5,163 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from fairseq.data.iterators import GroupedIterator
 from fairseq.trainer import Trainer
-from torch import Tensor, nn
+from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.progress import Progress, log
 from amortized_nmt.search.batching import is_out_of_memory
-from amortized_nmt.settings.schema import Training
 from amortized_nmt.stored.atomic import publishing
+from amortized_nmt.training import distributed
+from amortized_nmt.training.task import Batch, Row, Task
 
 _OUT_OF_MEMORY = "a training batch does not fit in memory: lower training.pass_tokens"
 
 
 @dataclass
 class History:
-    """What a checkpoint holds besides fairseq's state. One file, so the two never disagree."""
+    """What a checkpoint holds besides fairseq's state and the task's. One file, so they never disagree."""
 
-    curves: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
+    curves: list[Row] = field(default_factory=list)
+    best: int = 0  # a row of the curves
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     seconds: float = 0
-    epoch_loss: float = 0
-    epoch_tokens: int = 0
-
-    @property
-    def best(self) -> int:
-        """The first row with the highest BLEU. Among rows of equal BLEU, such as 0, the lowest loss."""
-        keys = [(row["valid_bleu"], -row["valid_loss"]) for row in self.curves]
-        return keys.index(max(keys))
-
-    def is_finished(self, settings: Training) -> bool:
-        if not self.curves:
-            return False
-        out_of_patience = len(self.curves) - 1 - self.best >= settings.patience
-        return out_of_patience or self.curves[-1]["updates"] >= settings.max_updates
+    epoch: int = 1
+    loss_sums: Row = field(default_factory=dict)  # since the last validation
+    tokens: float = 0
 
 
 class TrainingLoop:
-    def __init__(
-        self,
-        trainer: Trainer,
-        validate: Callable[[nn.Module], dict[str, float]],
-        settings: Training,
-        checkpoint: Path,
-        checkpoint_minutes: float,
-    ) -> None:
-        self.trainer, self.validate, self.settings = trainer, validate, settings
-        self.checkpoint, self.checkpoint_seconds = checkpoint, 60 * checkpoint_minutes
-        trainer.save_checkpoint = _stop_at_nan
+    def __init__(self, trainer: Trainer, checkpoint: Path) -> None:
+        self.trainer, self.checkpoint = trainer, checkpoint
+        self.task: Task = trainer.task
+        self.settings = self.task.job.training
+        trainer.save_checkpoint = _raise_again
         saved = trainer.load_checkpoint(str(checkpoint))
         self.history = History(**saved["history"]) if saved else History()
-        self.epochs = trainer.get_train_iterator(epoch=saved["train_iterator"]["epoch"] if saved else 1)
+        self._epochs: Any = None
+        self._resumed_place = saved["train_iterator"] if saved and saved["within_epoch"] else None
         if saved:
-            self.epochs.load_state_dict(saved["train_iterator"])
+            self.task.restore(saved["task"])
             log.info(f"resuming at update {trainer.get_num_updates():,}")
-        trainer.lr_step(self.epochs.epoch)
+        trainer.lr_step(self.history.epoch)
         self._saved_at = time.monotonic()
         self._started = self._saved_at - self.history.seconds
-        self._progress = Progress("updates", settings.max_updates, trainer.get_num_updates(), interval=60)
+        self._progress = Progress(
+            "updates", self.settings.max_updates, trainer.get_num_updates(), interval=60
+        )
 
     def run(self) -> History:
-        while not self.history.is_finished(self.settings):
+        while not self._is_finished():
             self._train_epoch()
-            self._validate()
-            self._save()
         return self.history
 
+    def _is_finished(self) -> bool:
+        curves = self.history.curves
+        out_of_patience = len(curves) - 1 - self.history.best >= self.settings.patience
+        return bool(curves) and (out_of_patience or curves[-1]["updates"] >= self.settings.max_updates)
+
     def _train_epoch(self) -> None:
-        updates = GroupedIterator(self.epochs.next_epoch_itr(shuffle=True), self.settings.passes)
-        self.trainer.begin_epoch(self.epochs.epoch)
+        epoch, task = self.history.epoch, self.task
+        task.prepare_epoch(epoch, self.trainer.get_model())
+        if self._epochs is None or task.new_data_each_epoch:
+            # Every process reads every batch, so an update does not depend on the number of devices.
+            self._epochs = self.trainer.get_train_iterator(
+                epoch,
+                load_dataset=not task.new_data_each_epoch,
+                shard_batch_itr=False,
+                disable_iterator_cache=True,
+            )
+        if self._resumed_place:
+            self._epochs.load_state_dict(self._resumed_place)
+            self._resumed_place = None
+        updates = GroupedIterator(self._epochs.next_epoch_itr(shuffle=True), self.settings.passes)
+        self.trainer.begin_epoch(epoch)
         for batches in updates:
             self._update(batches)
-            if self.trainer.get_num_updates() >= self.settings.max_updates:
+            done, within_epoch = self.trainer.get_num_updates(), updates.has_next()
+            last, every = self.settings.max_updates, self.settings.validate_updates
+            validates = not within_epoch or done >= last or done % (every or last) == 0
+            if validates:
+                self._validate()
+            self.history.epoch += not within_epoch
+            if validates or time.monotonic() - self._saved_at > 60 * task.job.checkpoint_minutes:
+                self._save(within_epoch)
+            if self._is_finished():
                 return
-            # The epoch's last update is saved after its validation, or a resumed run would skip that.
-            if updates.has_next() and time.monotonic() - self._saved_at > self.checkpoint_seconds:
-                self._save()
 
-    def _update(self, batches: list[dict[str, Any]]) -> None:
+    def _update(self, batches: list[Batch]) -> None:
+        self.task.prepare_update(batches, self.trainer.get_num_updates(), self.trainer.get_model())
         try:
-            outcome = self.trainer.train_step(batches, raise_oom=True)
+            logged = self.trainer.train_step(distributed.own_share(batches), raise_oom=True)
         except FloatingPointError:
-            outcome = {"loss": math.nan}
+            logged = {"loss": math.nan}
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
                 raise ExpectedError(_OUT_OF_MEMORY) from None
             raise
-        if not math.isfinite(outcome["loss"]):
+        if not math.isfinite(logged["loss"]):
             kept = f"The last good checkpoint is {self.checkpoint}. " if self.checkpoint.exists() else ""
             raise ExpectedError(
                 f"the loss or its gradient turned NaN after update {self.trainer.get_num_updates():,}. "
                 f"{kept}Try a lower training.learning_rate or more training.warmup_updates"
             )
-        tokens = sum(batch["ntokens"] for batch in batches)
-        self.history.epoch_loss += float(outcome["loss"]) * math.log(2) * tokens  # fairseq logs bits
-        self.history.epoch_tokens += tokens
+        sums, tokens = self.history.loss_sums, float(logged["sample_size"])
+        for name, mean in self.task.loss_terms(logged).items():
+            sums[name] = sums.get(name, 0) + mean * tokens
+        self.history.tokens += tokens
         self._progress.advance()
 
     def _validate(self) -> None:
-        history, model = self.history, self.trainer.get_model()
+        history, task, model = self.history, self.task, self.trainer.get_model()
         row = {
-            "epoch": self.epochs.epoch,
+            "epoch": history.epoch,
             "updates": self.trainer.get_num_updates(),
             "learning_rate": self.trainer.get_lr(),
-            "train_loss": history.epoch_loss / history.epoch_tokens,
-            **self.validate(model),
-            "seconds": time.monotonic() - self._started,
+            **{name: total / history.tokens for name, total in history.loss_sums.items()},
+            **distributed.from_first(lambda: task.validate(model)),
         }
-        history.curves.append(row)
-        history.epoch_loss, history.epoch_tokens = 0, 0
-        if history.best == len(history.curves) - 1:
-            history.best_weights = _copy_to_cpu(model.state_dict())
+        task.review(row)
+        history.curves.append(row | {"seconds": time.monotonic() - self._started})
+        history.loss_sums, history.tokens = {}, 0
+        if len(history.curves) == 1 or task.merit(row) > task.merit(history.curves[history.best]):
+            history.best, history.best_weights = (
+                len(history.curves) - 1,
+                _copy_to_cpu(task.inference_weights(model)),
+            )
+        reward = f", reward {row['valid_reward']:.2f}" if "valid_reward" in row else ""
         log.info(
-            f"epoch {row['epoch']}, update {row['updates']:,}: loss {row['train_loss']:.2f}, "
-            f"validation BLEU {row['valid_bleu']:.2f} (best {history.curves[history.best]['valid_bleu']:.2f})"
+            f"epoch {row['epoch']}, update {row['updates']:,}: loss {row['train_loss']:.2f}, validation BLEU "
+            f"{row['valid_bleu']:.2f}{reward} (keeping update {history.curves[history.best]['updates']:,})"
         )
 
-    def _save(self) -> None:
+    def _save(self, within_epoch: bool) -> None:
         self._saved_at = time.monotonic()
         self.history.seconds = self._saved_at - self._started
+        if distributed.rank() > 0:
+            return
         self.trainer.consolidate_optimizer()
         state = self.trainer.state_dict()
-        state["extra_state"] |= {"train_iterator": self.epochs.state_dict(), "history": asdict(self.history)}
+        state["extra_state"] |= {
+            "train_iterator": self._epochs.state_dict(),
+            "within_epoch": within_epoch,
+            "history": vars(self.history),
+            "task": self.task.resume_state(),
+        }
         # Not `trainer.save_checkpoint`, which can log a failed write and carry on.
         with publishing(self.checkpoint) as draft, draft.open("wb") as file:
             torch.save(state, file)
 
 
-def _stop_at_nan(*_: object) -> None:
-    """The trainer saves by itself only after a NaN, then starts a detector that a current torch breaks."""
-    raise FloatingPointError
+def _raise_again(*_: object) -> None:
+    """The trainer saves only on an error, then starts a detector that a current torch breaks."""
+    raise
 
 
 def _copy_to_cpu(weights: dict[str, Tensor]) -> dict[str, Tensor]:

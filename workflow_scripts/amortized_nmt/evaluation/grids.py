@@ -1,0 +1,57 @@
+"""Choose among the points of a student's grid on validation BLEU."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from amortized_nmt.errors import UserError
+from amortized_nmt.stored.atomic import publishing
+from amortized_nmt.stored.model_folder import read_description
+from amortized_nmt.stored.tables import read_tsv, write_tsv
+
+GRID_COLUMNS = ["point", "seed", "settings", "updates", "valid_bleu", "valid_reward", "chosen"]
+
+
+def write_grid(points: list[Path], grid: Path) -> None:
+    """`points` has a model folder, named after its point, for each point and seed.
+
+    The best mean over seeds is chosen for them all, as γ is. Of equals, the first.
+    """
+    runs = [(folder.name, read_description(folder).training) for folder in points]
+    settings = {
+        name: dict(_leaves({"training": run["settings"], **run.get("method", {})})) for name, run in runs
+    }
+    varied = [
+        key for key in settings[points[0].name] if len({each.get(key) for each in settings.values()}) > 1
+    ]
+    bleu = defaultdict(list)
+    for name, run in runs:
+        bleu[name].append(run["selected"]["valid_bleu"])
+    chosen = max(bleu, key=lambda name: fmean(bleu[name]))
+    rows = (
+        [
+            *(name, run["seed"], ", ".join(f"{key} {settings[name].get(key)}" for key in varied)),
+            *(run["selected"].get(column) for column in ("updates", "valid_bleu", "valid_reward")),
+            int(name == chosen),
+        ]
+        for name, run in runs
+    )
+    write_tsv(grid, GRID_COLUMNS, rows)
+
+
+def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        yield from _leaves(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+
+
+def copy_chosen(points: list[Path], grid: list[Path], model: Path) -> None:
+    """`points` are those of one seed. A single point needs no `grid`."""
+    chosen = {row["point"] for row in read_tsv(grid[0]) if row["chosen"] == "1"} if grid else {points[0].name}
+    folders = [folder for folder in points if folder.name in chosen]
+    if len(folders) != 1:
+        raise UserError(f"{grid[0]} should choose one of its points. Delete it, and it will be made again")
+    with publishing(model) as draft:
+        shutil.copytree(folders[0], draft, copy_function=shutil.copyfile)

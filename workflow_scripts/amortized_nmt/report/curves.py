@@ -1,0 +1,62 @@
+"""Training curves: a row of panels for the models trained from scratch, and rows for each other student."""
+
+import math
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from amortized_nmt.report.results import Results
+from amortized_nmt.systems import SYSTEMS
+
+_COLUMNS = 3
+_TEACHER_COLOURS = {"forward": "#000000", "reverse": "#999999"}
+_PANELS = {
+    "training loss": ["train_loss"],
+    "validation BLEU": ["valid_bleu"],
+    "validation loss": ["valid_loss"],
+    "forward and reverse (dashed) energy": ["forward_energy", "reverse_energy"],
+    "validation forward reward": ["valid_forward_reward"],
+    "validation reverse reward": ["valid_reverse_reward"],
+    "TD error": ["td_error"],
+    "real return and predicted value (dashed)": ["real_return", "predicted_value"],
+    "γ": ["gamma"],
+}
+
+
+def training_curves(results: Results) -> Figure:
+    """Models that have the same columns share their panels."""
+    groups: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for model in results.summary["models"]:
+        titles = tuple(title for title, columns in _PANELS.items() if columns[0] in model["curves"])
+        groups.setdefault(titles, []).append(model)
+    rows = [math.ceil(len(titles) / _COLUMNS) for titles in groups]
+    heights = [0.4 + 2 * count for count in rows]  # inches
+    figure = Figure(figsize=(10, sum(heights)), layout="constrained")
+    parts = figure.subfigures(len(groups), squeeze=False, height_ratios=heights)[:, 0]
+    for part, count, (titles, models) in zip(parts, rows, groups.items(), strict=True):
+        names = list(dict.fromkeys(model["name"] for model in models))
+        part.suptitle(f"{', '.join(names)} on {results.data_name}", fontsize=11, fontweight="bold")
+        for number, title in enumerate(titles, 1):
+            axes = part.add_subplot(count, _COLUMNS, number)
+            _draw(axes, title, models)
+            if number == 1 and len(names) > 1:
+                lines = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+                axes.legend(lines.values(), lines, frameon=False, fontsize=8)
+    return figure
+
+
+def _draw(axes: Axes, title: str, models: list[dict[str, Any]]) -> None:
+    for model in models:
+        name, curves, kept = model["name"], model["curves"], model["selected"]
+        colour = _TEACHER_COLOURS.get(name) or SYSTEMS[name].colour
+        for column, style in zip(_PANELS[title], ("-", "--"), strict=False):
+            axes.plot(curves["updates"], curves[column], style, color=colour, linewidth=1.2, label=name)
+            axes.plot(kept["updates"], kept[column], "o", color=colour, markersize=4)
+    axes.set_title(title, fontsize=9)
+    axes.set_xlabel("updates", fontsize=8)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.tick_params(labelsize=8)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)

@@ -1,0 +1,86 @@
+"""`il`: one-step-deviation imitation learning.
+
+One teacher-forced pass over a prefix sequence ŷ gives the student's distributions A_t = A(· | x, ŷ_<t).
+The frozen teachers read each as the mean of their embeddings, A_t · E, and the loss is
+
+    forward energy   −Σ_t A_t · log p_f(· | A_1 … A_{t−1}, x)
+  + γ · reverse energy   −Σ_s log p_r(x_s | x_<s, A_1 … A_T).
+
+With one-hot A, that is −R(x, ŷ).
+"""
+
+import random
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from amortized_nmt.search.batching import pad, unpad
+from amortized_nmt.search.network import Network
+from amortized_nmt.search.scoring import shifted
+from amortized_nmt.search.stepwise import greedy
+from amortized_nmt.settings.training import Imitation
+from amortized_nmt.students.fine_tuning import FineTuningTask, StudentCriterion
+from amortized_nmt.tokens import EOS, PAD
+from amortized_nmt.training.task import Batch
+
+
+def forward_energy(forward: Network, sources: Tensor, soft: Tensor, real: Tensor) -> Tensor:
+    """Summed over the batch. `soft` has a distribution for each True of `real`, (sentences, length)."""
+    embedded = _in_place(soft @ forward.target_embeddings, real)
+    first = forward.target_embeddings[EOS].expand(len(real), 1, -1)
+    inputs = torch.cat([first, embedded[:, :-1]], dim=1) + forward.positions(real.shape[1])
+    states = forward.decode_embedded(inputs, forward.encode(sources), forward.attend_causally)
+    return -(soft * _logits(forward, states[real]).log_softmax(dim=1)).sum()
+
+
+def reverse_energy(reverse: Network, sources: Tensor, soft: Tensor, real: Tensor) -> Tensor:
+    """Summed over the batch. The soft sequence is the reverse teacher's encoder input."""
+    encoded = reverse.encode_embedded(_in_place(soft @ reverse.source_embeddings, real), real)
+    positions = reverse.positions(sources.shape[1])
+    states = reverse.decode(shifted(sources), positions, encoded, reverse.attend_causally)
+    wanted = sources != PAD
+    return functional.cross_entropy(_logits(reverse, states[wanted]), sources[wanted], reduction="sum")
+
+
+def _in_place(rows: Tensor, real: Tensor) -> Tensor:
+    """(tokens, width) -> (sentences, length, width), 0 at padding."""
+    return rows.new_zeros(*real.shape, rows.shape[1], dtype=torch.float32).index_put((real,), rows.float())
+
+
+def _logits(teacher: Network, states: Tensor) -> Tensor:
+    return (states @ teacher.output[:, : teacher.vocabulary_size]).float()
+
+
+class Energy(StudentCriterion):
+    terms = ("forward_energy", "reverse_energy", "own_prefixes")
+
+    def forward(self, model: Any, batch: Batch) -> Any:
+        task: ImitationTask = self.task
+        sources, prefixes = batch["net_input"]["src_tokens"], batch["target"]
+        if batch.get("own_prefixes"):
+            with torch.autocast(task.device.type, enabled=False):
+                outputs = greedy(task.network_of(model), unpad(sources))
+            prefixes = pad([output.tokens for output in outputs], task.device)
+        real = prefixes != PAD
+        features, _ = model(sources, batch["net_input"]["src_lengths"], shifted(prefixes), features_only=True)
+        soft = model.output_layer(features[real]).float().softmax(dim=1)
+        there = forward_energy(task.forward.network, sources, soft, real)
+        back = reverse_energy(task.reverse.network, sources, soft, real)
+        own = real.sum() * bool(batch.get("own_prefixes"))
+        loss = there + task.lesson.gamma * back
+        return self.outcome(loss, prefixes, forward_energy=there, reverse_energy=back, own_prefixes=own)
+
+
+class ImitationTask(FineTuningTask):
+    """Its data is the BSR pseudo-corpus."""
+
+    settings: Imitation
+    criterion = Energy
+
+    def prepare_update(self, batches: list[Batch], update: int, model: nn.Module) -> None:
+        """Each minibatch's ŷ is the student's own greedy output with probability p, else BSR's."""
+        coin = random.Random(f"{self.job.seed} {update}")
+        for batch in batches:
+            batch["own_prefixes"] = coin.random() < self.settings.p

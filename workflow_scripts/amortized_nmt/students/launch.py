@@ -1,0 +1,50 @@
+"""Train `il` or `q`, with the launcher that trains the teachers."""
+
+from functools import partial
+from pathlib import Path
+
+from amortized_nmt.settings.schema import Architecture, BleuForLanguage
+from amortized_nmt.settings.training import FineTunedStudent, Imitation, QLearning
+from amortized_nmt.stored import model_folder
+from amortized_nmt.stored.tuned import read_tuned
+from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
+from amortized_nmt.students.imitation import ImitationTask
+from amortized_nmt.students.q_learning import QLearningTask
+from amortized_nmt.training.launch import TaskMaker, launch
+from amortized_nmt.training.task import Job
+
+STUDENTS: dict[str, tuple[type[FineTunedStudent], type[FineTuningTask]]] = {
+    "il": (Imitation, ImitationTask),
+    "q": (QLearning, QLearningTask),
+}
+
+
+def fine_tune(
+    student: str,
+    settings: str,
+    start: Path,
+    teachers: list[Path],
+    tuned: Path,
+    trajectories: list[Path],
+    data: Path,
+    valid: list[Path],
+    bleu: BleuForLanguage,
+    seed: int,
+    state: Path,
+    model: Path,
+    device: str = "auto",
+    checkpoint_minutes: float = 10,
+    devices: int = 1,
+) -> None:
+    """`settings` is a point of the grid, as JSON. A trajectory file's name starts with its kind."""
+    section, task = STUDENTS[student]
+    point, origin = section.model_validate_json(settings), model_folder.read_description(start)
+    kinds = {path.name.partition(".")[0]: path for path in trajectories}
+    lesson = Lesson(start, teachers, read_tuned(tuned).gamma, kinds)
+    job = Job(
+        *(data, valid, start / model_folder.SUBWORDS, [origin.source, origin.target]),
+        *(Architecture(**origin.architecture), point.training, bleu, origin.max_length, seed),
+        *(state, model, device, checkpoint_minutes, devices),
+    )
+    make_task: TaskMaker = partial(task, settings=point, lesson=lesson)
+    launch(job, make_task, [student, point.as_param(), lesson.gamma], [start, *teachers, *trajectories])

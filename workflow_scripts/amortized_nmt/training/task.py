@@ -1,0 +1,111 @@
+"""One training job, and the fairseq task that a method of training extends."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq.tasks.translation import TranslationTask
+from torch import Tensor, nn
+
+from amortized_nmt.corpus.subwords import Vocabulary
+from amortized_nmt.search.devices import choose_device, choose_precision, has_fast_bf16
+from amortized_nmt.search.network import Network
+from amortized_nmt.settings.schema import Architecture, BleuForLanguage
+from amortized_nmt.settings.training import Optimisation
+from amortized_nmt.training.cpu_speed import attention_for_training
+from amortized_nmt.training.validation import Validator
+
+Batch = dict[str, Any]
+Row = dict[str, float]
+"""A row of the curves: what one validation found, and the mean loss terms since the last."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """From `languages[0]` to `languages[1]`."""
+
+    data: Path
+    valid: list[Path]
+    subwords: Path
+    languages: list[str]
+    architecture: Architecture
+    training: Optimisation
+    bleu: BleuForLanguage
+    max_length: int
+    seed: int
+    state: Path
+    model: Path
+    device: str = "auto"
+    checkpoint_minutes: float = 10
+    devices: int = 1
+
+
+class Task(TranslationTask):
+    """As it stands, maximum likelihood. The forward pass is in bf16 if asked, and weights stay in fp32.
+
+    With several devices, every process makes every call but `validate`, and they must agree.
+    """
+
+    new_data_each_epoch = False
+
+    def __init__(self, config: Any, job: Job) -> None:
+        dictionaries = (self.load_dictionary(str(job.data / f"dict.{name}.txt")) for name in job.languages)
+        super().__init__(config, *dictionaries)
+        self.job, self.device = job, choose_device(job.device)
+        fastest = "bf16" if has_fast_bf16(self.device) else "fp32"
+        asked = job.training.precision
+        self.precision = choose_precision(fastest if asked == "auto" else asked, self.device)
+        self.vocabulary = Vocabulary(job.subwords)
+        self.blank_tokens = self.vocabulary.blank_tokens()
+        self.validator = Validator(job.valid, self.vocabulary, job.bleu, job.max_length)
+
+    def network_of(self, model: nn.Module) -> Network:
+        """The model as it is now, for our search: in fp32, without dropout."""
+        form = self.job.architecture
+        return Network(model.state_dict(), form.heads, form.pre_norm, self.blank_tokens, self.device)
+
+    def prepare_epoch(self, epoch: int, model: nn.Module) -> None:
+        """With `new_data_each_epoch`, set `datasets["train"]`. A resumed epoch is prepared again."""
+
+    def prepare_update(self, batches: list[Batch], update: int, model: nn.Module) -> None:
+        """Sees the whole of an update, before its rows are dealt to the devices."""
+
+    def train_step(self, sample: Batch, model: Any, criterion: Any, *arguments: Any, **options: Any) -> Any:
+        def criterion_in_precision(model: Any, sample: Batch) -> Any:
+            precision = torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+            with precision, attention_for_training(self.device):
+                return criterion(model, sample)
+
+        return super().train_step(sample, model, criterion_in_precision, *arguments, **options)
+
+    def loss_terms(self, logged: Mapping[str, Any]) -> Row:
+        """An update's columns of the curves, as means over its tokens."""
+        return {"train_loss": float(logged["loss"]) * math.log(2)}  # fairseq logs bits
+
+    def validate(self, model: nn.Module) -> Row:
+        network = self.network_of(model)
+        return self.validator.scores(network, self.validator.translate(network))
+
+    def review(self, row: Row) -> None:
+        """React to a validation, and add any columns to its row."""
+
+    def merit(self, row: Row) -> tuple[float, ...]:
+        """The first row with the highest is kept. Among rows of equal BLEU, such as 0, the lowest loss."""
+        return row["valid_bleu"], -row["valid_loss"]
+
+    def inference_weights(self, model: nn.Module) -> dict[str, Tensor]:
+        return model.state_dict()
+
+    def method_settings(self) -> dict[str, Any]:
+        """What the model's description records besides `job.training`."""
+        return {}
+
+    def resume_state(self) -> dict[str, Any]:
+        """What a checkpoint must hold besides the model and the optimiser: tensors and plain values."""
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """The inverse of `resume_state`."""
