@@ -4,6 +4,7 @@ from hypothesis import settings
 
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.models import Model
+from school import School
 from tiny import TinyCorpus
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -29,6 +30,11 @@ def reverse(corpus):
     return Model(
         corpus.train(corpus.folder / "reverse", ["en", "de"], form, max_updates=300, learning_rate=5e-3)
     )
+
+
+@pytest.fixture(scope="session")
+def school(corpus, forward, reverse, tmp_path_factory):
+    return School(corpus, forward, reverse, tmp_path_factory.mktemp("school"))
 
 
 @pytest.fixture(scope="session")

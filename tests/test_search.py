@@ -17,26 +17,8 @@ from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.search.scoring import forced_scores
 from amortized_nmt.search.stepwise import greedy, sample
 from amortized_nmt.stored.model_folder import read_weights
-from amortized_nmt.tokens import EOS, RESERVED_IDS, Candidate, best_candidate, length_cap
-
-WORDS = [4, 5, 6]
-
-
-def toy(model, seed, blank=(), eos_bias=0.0):
-    """The model's layers with random embeddings for three words, so that all outputs can be listed."""
-    weights, generator = read_weights(model.folder), torch.Generator().manual_seed(seed)
-    for name in ("encoder.embed_tokens", "decoder.embed_tokens", "decoder.output_projection"):
-        weights[f"{name}.weight"] = 0.15 * torch.randn(RESERVED_IDS + len(WORDS), 32, generator=generator)
-    if eos_bias:
-        # A constant last state makes the logits constant: the first column of the output layer.
-        weights["decoder.layer_norm.weight"] = torch.zeros(32)
-        weights["decoder.layer_norm.bias"] = torch.eye(32)[0]
-        weights["decoder.output_projection.weight"][EOS, 0] = eos_bias
-    return Network(weights, 2, model.description.architecture["pre_norm"], blank)
-
-
-def every_output(longest):
-    return [list(words) for length in range(1, longest + 1) for words in product(WORDS, repeat=length)]
+from amortized_nmt.tokens import EOS, Candidate, best_candidate, length_cap
+from toy import WORDS, every_output, toy
 
 
 def test_exhaustive_beam_finds_the_brute_force_argmax(forward, reverse):
@@ -110,7 +92,7 @@ def test_a_source_never_gets_an_empty_or_blank_translation(forward, beam):
 
 def test_samples_follow_the_models_distribution(forward):
     network, source, draws = toy(forward, 1), [4, 6], 6000
-    drawn = sample(network, [source] * draws, torch.Generator().manual_seed(0), cap=lambda _: 1)
+    drawn = sample(network, [source] * draws, [random.Random(0)] * draws, cap=lambda _: 1)
     # With room for one token, only the first is drawn. Its probability comes from forcing EOS after nothing.
     states = network.decode(
         torch.tensor([[EOS]]),
@@ -124,11 +106,13 @@ def test_samples_follow_the_models_distribution(forward):
 
 
 def test_sampling_is_seeded_scored_and_greedy_when_cold(forward, sources):
-    def draw(temperature):
-        return sample(forward.network, sources, torch.Generator().manual_seed(3), temperature)
+    def draw(temperature, batch_tokens=None):
+        streams = list(map(random.Random, range(len(sources))))
+        return sample(forward.network, sources, streams, temperature, batch_tokens)
 
     assert draw(1.0) == draw(1.0) != draw(0.0) == greedy(forward.network, sources)
     hot = draw(1.3)
+    assert [each.tokens for each in draw(1.3, batch_tokens=1)] == [each.tokens for each in hot]
     forced = forced_scores(forward.network, sources, [each.tokens for each in hot])
     assert [each.forward for each in hot] == pytest.approx(forced, abs=1e-3)
 

@@ -1,4 +1,5 @@
 import re
+from itertools import product
 
 import pytest
 
@@ -42,6 +43,16 @@ def test_what_yaml_misreads_just_works(tmp_path, encoding):
         ("systems: [greedy, bsrr]", "line 3: systems: has no system bsrr"),
         ("training:\n  dropout: .nan", "line 4: training.dropout"),
         ("training:\n  batch_tokens: 100", "too few for a sentence"),
+        ("il:\n  p: 1.5", r"line 4: il\.p: .*less than or equal to 1"),
+        ("il:\n  p: [0.1, -0.1]", r"line 4: il\.p: .*-0\.1"),
+        ("il:\n  p: []", "line 3: il: p is an empty list"),
+        (
+            "il:\n  training:\n    lr: [1e-5, 3e-5]",
+            "line 5: il.training.lr: .* nearest is il.training.learning_rate",
+        ),
+        ("q:\n  shares:\n    bsr: 0.2", r"line 4: q\.shares: should sum to 1, not 1\.2: .*bsr 0\.2"),
+        ("q:\n  buffer_trajectories: 10", "line 3: q: buffer_trajectories should be at least"),
+        (f"q: {{wide_beam: {list(range(1, 41))}, replays: {list(range(1, 41))}}}", "1,600 points"),
         ("seeds: [1]\nseeds: [2]", "line 4: seeds is already set on line 3"),
         ("training:\n\tdropout: 0", "line 4: not valid YAML"),
     ],
@@ -65,14 +76,32 @@ def test_a_missing_corpus_file_is_named(tmp_path):
 def test_students_inherit_training_and_overrides_merge(tmp_path):
     text = BASE + "training: {dropout: 0.2, patience: 3}\nkd: {training: {dropout: 0}}"
     study = load(tmp_path, text, {"training": {"max_updates": 7}, "systems": ["kd", "greedy"]})
-    student = study.kd.training
+    student = study.kd[0].training
     assert (study.training.dropout, student.dropout, student.patience, student.max_updates) == (0.2, 0, 3, 7)
     assert study.systems == ["greedy", "kd"]
 
 
+def test_every_combination_is_a_point_whose_name_outlives_a_larger_grid(tmp_path):
+    small = load(tmp_path, BASE + "il: {p: [0, 0.5], training: {learning_rate: 1e-5}}").grid("il")
+    large = load(tmp_path, BASE + "il: {p: [1, 0.5, 0], training: {learning_rate: [3e-5, 1e-5]}}").grid("il")
+    found = {(point.p, point.training.learning_rate) for point in large.values()}
+    assert found == set(product([0, 0.5, 1], [1e-5, 3e-5]))
+    assert len(small) == 2
+    assert small.items() <= large.items()
+
+
+def test_a_list_of_blocks_gives_chosen_points(tmp_path):
+    study = load(tmp_path, BASE + "q: [{form: plain}, {form: dueling, trace_decay: [0, 0.5]}]")
+    assert [(each.form, each.trace_decay) for each in study.q] == [
+        ("plain", 0),
+        ("dueling", 0),
+        ("dueling", 0.5),
+    ]
+
+
 @pytest.mark.parametrize("preset", sorted(ROOT.glob("studies/**/*.yaml")), ids=lambda path: path.stem)
 def test_presets_are_valid(tmp_path, preset):
-    own_corpus = BASE if preset.parent.name == "sizes" else ""
+    own_corpus = "" if preset.parent.name == "studies" else BASE
     assert load(tmp_path, own_corpus + preset.read_text()).study in ("mine", preset.stem)
 
 

@@ -7,11 +7,9 @@ import torch
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.models import Model
 from amortized_nmt.stored.model_folder import read_description, read_weights
-from amortized_nmt.stored.tables import read_tsv
 from amortized_nmt.training.cpu_speed import BitsDropout
-from amortized_nmt.training.launch import LikelihoodTask
-from amortized_nmt.training.loop import TrainingLoop
-from amortized_nmt.training.validation import Validator
+from amortized_nmt.training.task import Task
+from runs import curves, interrupt_after, same_weights
 from tiny import TinyCorpus
 
 
@@ -19,33 +17,6 @@ from tiny import TinyCorpus
 def few(tmp_path_factory):
     """An epoch of about six updates."""
     return TinyCorpus(tmp_path_factory.mktemp("few"), pairs=150)
-
-
-def interrupt_after(monkeypatch, updates):
-    """Returns the list of updates made, which goes on growing after the one interruption."""
-    original, made, pending = TrainingLoop._update, [], [updates]
-
-    def update(self, batches):
-        if self.trainer.get_num_updates() in pending:
-            pending.clear()
-            raise KeyboardInterrupt
-        made.append(self.trainer.get_num_updates())
-        original(self, batches)
-
-    monkeypatch.setattr(TrainingLoop, "_update", update)
-    return made
-
-
-def curves(model):
-    return [
-        {name: float(row[name]) for name in row if name != "seconds"}
-        for row in read_tsv(model / "curves.tsv")
-    ]
-
-
-def same_weights(left, right):
-    left, right = read_weights(left), read_weights(right)
-    return all(torch.equal(left[name], right[name]) for name in left)
 
 
 def test_the_teacher_learns_and_keeps_its_best_epoch(forward):
@@ -91,21 +62,21 @@ def test_patience_stops_training_and_the_best_weights_are_published(few, tmp_pat
         seen.append(model.decoder.layers[0].fc1.weight.detach().clone())
         return {"valid_loss": 1.0, "valid_bleu": next(bleu)}
 
-    monkeypatch.setattr(Validator, "__call__", validate)
+    monkeypatch.setattr(Task, "validate", validate)
     model = few.train(tmp_path / "model", patience=2)
     assert [row["valid_bleu"] for row in curves(model)] == [1, 5, 4, 3]
     assert torch.equal(read_weights(model)["decoder.layers.0.fc1.weight"], seen[1])
 
 
 def test_a_nan_loss_fails_and_the_last_checkpoint_stays(few, tmp_path, monkeypatch):
-    original = LikelihoodTask.train_step
+    original = Task.train_step
 
     def poisoned(self, sample, model, criterion, optimizer, update_num, **options):
         if update_num == 3:
             model.decoder.layers[0].fc1.bias.data[:] = math.nan
         return original(self, sample, model, criterion, optimizer, update_num, **options)
 
-    monkeypatch.setattr(LikelihoodTask, "train_step", poisoned)
+    monkeypatch.setattr(Task, "train_step", poisoned)
     with pytest.raises(ExpectedError, match="NaN"):
         few.train(tmp_path / "model", max_updates=9, checkpoint_minutes=1e-9)
     (checkpoint,) = tmp_path.glob("model.state/*/last.pt")

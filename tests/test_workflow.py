@@ -78,6 +78,8 @@ def test_the_promised_files_line_up(results):
         "reverse",
         "kd",
         "kd_beam",
+        "il",
+        "q",
     }
     for system in SYSTEMS:
         lines = list(read_lines(results / "translations" / "seed1" / "odd" / f"{system}.txt"))
@@ -138,12 +140,32 @@ def test_the_report_shows_the_scores_and_says_synthetic(study, results):
     assert not re.search(r'(src|href)="(?!data:)', page)
 
 
+def test_the_best_point_of_a_grid_is_the_student_and_is_shown(results):
+    grid = read_tsv(results / "grids" / "il.tsv")
+    assert [row["settings"] for row in grid] == ["p 0.0", "p 0.5"]
+    (chosen,) = [row for row in grid if row["chosen"] == "1"]
+    best = max(float(row["valid_bleu"]) for row in grid)
+    assert float(chosen["valid_bleu"]) == best == scores_in(results)["il", "valid", "bleu"]
+    assert all(row["settings"] in (results / "report.html").read_text() for row in grid)
+
+
+@pytest.mark.parametrize("student", ["il", "q"])
+def test_a_students_curves_agree_with_its_evaluation(results, student):
+    kept = read_json(results / "models" / "seed1" / student / "model.json")["training"]["selected"]
+    for metric in ("bleu", "forward_reward", "reverse_reward", "reward"):
+        assert kept[f"valid_{metric}"] == pytest.approx(
+            scores_in(results)[student, "valid", metric], abs=1e-3
+        )
+
+
 def test_the_page_escapes_text_and_needs_no_torch(results, tmp_path):
     summary = read_json(results / "summary.json")
     summary["timings"][0]["device"] = "<script>&"
     write_json(tmp_path / "summary.json", summary)
     inputs = results / "intervals.tsv", results / "tuning.tsv", tmp_path / "summary.json"
-    build_report(*inputs, [], [tmp_path / "figure.svg"], tmp_path / "page.html")
+    build_report(
+        *inputs, [], [tmp_path / "quality_speed.svg", tmp_path / "curves.svg"], tmp_path / "page.html"
+    )
     assert "&lt;script&gt;&amp;" in (tmp_path / "page.html").read_text()
     code = "import sys, amortized_nmt.report.build; print('torch' in sys.modules)"
     assert command(sys.executable.rsplit("/")[-1], "-c", code).stdout == "False\n"
@@ -163,8 +185,8 @@ def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):
     old_corpus = (results / "pseudo" / "seed1" / "bsr.txt").read_text()
     change_config(copy, lambda config: config.update(rerank={"gamma": 7, "beam": beam}))
     rerun = rules_run(run(copy))
-    assert {"gather", "distil", "scores", "build_report"} <= rerun
-    assert not rerun & {"search", "train_teacher", "subwords", "scatter"}
+    assert {"gather", "distil", "fine_tune", "scores", "build_report"} <= rerun
+    assert not rerun & {"search", "trajectories", "train_teacher", "subwords", "scatter"}
     assert [path.stat().st_mtime_ns for path in kept] == before
     assert (results / "pseudo" / "seed1" / "bsr.txt").read_text() != old_corpus
     assert "γ = 7" in (results / "tables" / "main.md").read_text()
@@ -186,6 +208,9 @@ def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):
         ),
         ("search={baseline_beam: 2}", {"search", "distil"}, {"tune_reranking", "train_teacher"}),
         ("systems=[greedy,bsr]", {"scores", "build_report"}, {"search", "rewards", "speed", "distil"}),
+        ("il={p: 1}", {"fine_tune", "decode_student"}, {"search", "distil", "trajectories"}),
+        ("q={target_updates: 3}", {"fine_tune"}, {"search", "distil", "trajectories"}),
+        ("q={wide_beam: 5}", {"search", "trajectories", "fine_tune"}, {"distil", "tune_reranking"}),
         ("training={dropout: 0.2}", {"train_teacher"}, {"binarize", "subwords"}),
     ],
 )
@@ -204,6 +229,8 @@ def test_a_setting_reruns_only_what_depends_on_it(study, setting, rerun, kept):
         (["pseudo_corpus"], "gather", "distil"),
         (["kd"], "distil", "decode_student"),
         (["kd_beam"], "distil", "tune_reranking"),
+        (["il"], "fine_tune", "trajectories"),
+        (["q"], "fine_tune", "distil"),
         (["evaluate"], "scores", "build_report"),
         (["fetch", "--configfile", ROOT / "studies" / "multi30k.yaml"], "download", "synthesize"),
         (["--config", "systems=[greedy,bsr]"], "build_report", "scatter"),

@@ -41,7 +41,9 @@ class TinyCorpus:
         learn_subwords(self.texts["train"], Subwords(size=900), self.subwords)
         binarize(self.texts["train"], ["de", "en"], self.subwords, MAX_LENGTH, self.data)
 
-    def train(self, model, languages=("de", "en"), form=None, seed=1, checkpoint_minutes=10, **training):
+    def train(
+        self, model, languages=("de", "en"), form=None, seed=1, checkpoint_minutes=10, devices=1, **training
+    ):
         train(
             self.data,
             [self.folder / f"valid.{language}" for language in languages],
@@ -56,6 +58,7 @@ class TinyCorpus:
             model,
             "cpu",
             checkpoint_minutes,
+            devices,
         )
         return model
 

@@ -173,7 +173,7 @@ def _grids(results: Results) -> Table:
     rows = [
         [*point, mean(runs, "valid_bleu"), mean(runs, "valid_reward")] for point, runs in by_point.items()
     ]
-    note = "Means over seeds, of the checkpoint that each run kept. The best validation BLEU becomes the student."
+    note = "Means over seeds, of each run's kept checkpoint. The best validation BLEU becomes the student."
     header = ["student", "settings", "chosen", "validation BLEU", "validation reward"]
     return Table(f"Grids of {results.data_name}", note if rows else "No student has a grid.", header, rows, 3)
 
@@ -212,7 +212,7 @@ def _models(results: Results) -> Table:
         ]
         for model in results.summary["models"]
     ]
-    note = "Validation is greedy, into each model's own target language. Minutes are those of the chosen run alone."
+    note = "Validation is greedy, into each model's own target language. Minutes are the chosen run's alone."
     return Table(f"Models of {results.data_name}", note, header, rows, 2)
 
 

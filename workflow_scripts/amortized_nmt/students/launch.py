@@ -1,16 +1,17 @@
 """Train `il` or `q`, with the launcher that trains the teachers."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from amortized_nmt.settings.schema import Architecture, BleuForLanguage
-from amortized_nmt.settings.training import FineTunedStudent, Imitation, QLearning
+from amortized_nmt.settings.training import FineTunedStudent, Imitation, Optimisation, QLearning
 from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
 from amortized_nmt.students.imitation import ImitationTask
 from amortized_nmt.students.q_learning import QLearningTask
-from amortized_nmt.training.launch import TaskMaker, launch
+from amortized_nmt.training.launch import launch
 from amortized_nmt.training.task import Job
 
 STUDENTS: dict[str, tuple[type[FineTunedStudent], type[FineTuningTask]]] = {
@@ -37,14 +38,31 @@ def fine_tune(
     devices: int = 1,
 ) -> None:
     """`settings` is a point of the grid, as JSON. A trajectory file's name starts with its kind."""
-    section, task = STUDENTS[student]
-    point, origin = section.model_validate_json(settings), model_folder.read_description(start)
+    point = STUDENTS[student][0].model_validate_json(settings)
     kinds = {path.name.partition(".")[0]: path for path in trajectories}
     lesson = Lesson(start, teachers, read_tuned(tuned).gamma, kinds)
-    job = Job(
-        *(data, valid, start / model_folder.SUBWORDS, [origin.source, origin.target]),
-        *(Architecture(**origin.architecture), point.training, bleu, origin.max_length, seed),
-        *(state, model, device, checkpoint_minutes, devices),
+    job = replace(
+        job_from(start, point.training, data, valid, bleu, seed, state, model),
+        device=device,
+        checkpoint_minutes=checkpoint_minutes,
+        devices=devices,
     )
-    make_task: TaskMaker = partial(task, settings=point, lesson=lesson)
+    make_task = partial(STUDENTS[student][1], settings=point, lesson=lesson)
     launch(job, make_task, [student, point.as_param(), lesson.gamma], [start, *teachers, *trajectories])
+
+
+def job_from(
+    start: Path,
+    training: Optimisation,
+    data: Path,
+    valid: list[Path],
+    bleu: BleuForLanguage,
+    seed: int,
+    state: Path,
+    model: Path,
+) -> Job:
+    """A job with the languages, vocabulary and architecture of the model `start`."""
+    origin = model_folder.read_description(start)
+    subwords, languages = start / model_folder.SUBWORDS, [origin.source, origin.target]
+    form = Architecture(**origin.architecture)
+    return Job(data, valid, subwords, languages, form, training, bleu, origin.max_length, seed, state, model)

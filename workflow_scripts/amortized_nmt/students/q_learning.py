@@ -12,11 +12,11 @@ With A(s, a) = logit(s, a) − max logit(s, ·), the forms of Q are
 
     plain      logit(s, a)
     dueling    head(s) + A(s, a)
-    anchored   head(s) + A(s, a) + R(x, p_f's greedy output) + Σ_{k < t} (A'(s_k, y_k) − r_k).
+    anchored   head(s) + A(s, a) + R(x, p_f's greedy output) + Σ_{k < t} (A(s_k, y_k) − r_k).
 
-The anchor is the value of s_t if A' is right and p_f's greedy output is the best. It is a function of
-the state alone, so it only spares the head from learning it. In every form the best action is the
-highest logit, so inference needs neither head nor anchor.
+The anchor is the value of s_t if A is right and p_f's greedy output is the best, so the head need learn
+only how much better the best output is. In every form the best action is the highest logit, so inference
+needs neither head nor anchor.
 """
 
 import copy
@@ -57,11 +57,16 @@ def add_value_head(model: nn.Module, width: int) -> None:
     model.add_module(_HEAD, head)
 
 
-def network_values(model: Any, batch: Batch, is_blank: Tensor, cap: LengthCap = length_cap) -> Values:
-    """Q without the anchor. A model without a value head has the plain form."""
+def step_rewards(batch: Batch, gamma: float) -> Tensor:
+    return batch["forward_rewards"] + gamma * batch["reverse_rewards"]
+
+
+def q_values(
+    model: Any, batch: Batch, form: str, gamma: float, is_blank: Tensor, cap: LengthCap = length_cap
+) -> Values:
     actions, lengths = batch["target"], batch["source_lengths"]
-    real, previous = actions != PAD, shifted(actions)
-    features = model(batch["sources"], lengths + 1, previous, features_only=True)[0][real].float()
+    real = actions != PAD
+    features = model(batch["sources"], lengths + 1, shifted(actions), features_only=True)[0][real].float()
     output = model.decoder.output_projection.weight
 
     # Only two logits of a state get a gradient, so the whole output layer runs without one.
@@ -70,29 +75,22 @@ def network_values(model: Any, batch: Batch, is_blank: Tensor, cap: LengthCap = 
         has_text = (is_text.cumsum(dim=1) > is_text.long())[real]
         caps = actions.new_tensor([cap(length) for length in lengths.tolist()])
         room = (caps[:, None] - torch.arange(actions.shape[1], device=actions.device))[real]
-        logits = (features @ output.T).float()
-        best_actions = forbid_illegal(logits, has_text, room if room.min() < 2 else None, is_blank).argmax(
-            dim=1
-        )
+        logits = forbid_illegal(features @ output.T, has_text, room if room.min() < 2 else None, is_blank)
+        taken, best = actions[real], logits.argmax(dim=1)
     with torch.autocast(actions.device.type, enabled=False):
-        taken, best = (
-            (features * functional.embedding(each, output)).sum(dim=1)
-            for each in (actions[real], best_actions)
-        )
-        if hasattr(model, _HEAD):
+        taken_row, best_row = functional.embedding(torch.stack([taken, best]), output)
+        # The mask makes the gradient of a best action exactly 0. Adam would magnify a rounding error.
+        advantage = (features * (taken_row - best_row)).sum(dim=1) * (taken != best)
+        if form == "plain":
+            value = (features * best_row).sum(dim=1)
+        else:
             value = _HEAD_SCALE * getattr(model, _HEAD)(features)[:, 0]
-            taken, best = value + (taken - best), value
-    return Values(*(features.new_zeros(real.shape).masked_scatter(real, each) for each in (taken, best)))
-
-
-def step_rewards(batch: Batch, gamma: float) -> Tensor:
-    return batch["forward_rewards"] + gamma * batch["reverse_rewards"]
-
-
-def anchors(batch: Batch, lagged: Values, gamma: float) -> Tensor:
-    greedy_return = batch["anchor_rewards"][:, :1] + gamma * batch["anchor_rewards"][:, 1:]
-    changes = lagged.taken - lagged.best - step_rewards(batch, gamma)
-    return (greedy_return + changes.cumsum(dim=1) - changes) * (batch["target"] != PAD)
+    advantage, value = (each.new_zeros(real.shape).masked_scatter(real, each) for each in (advantage, value))
+    if form == "anchored":
+        greedy_return = batch["anchor_rewards"][:, :1] + gamma * batch["anchor_rewards"][:, 1:]
+        changes = advantage - step_rewards(batch, gamma)
+        value = (value + greedy_return + changes.cumsum(dim=1) - changes) * real
+    return Values(value + advantage, value)
 
 
 def lambda_targets(rewards: Tensor, lagged: Values, decay: float) -> Tensor:
@@ -114,11 +112,9 @@ def q_and_targets(
 ) -> tuple[Tensor, Tensor]:
     """Q(s_t, y_t) and what it should be: (sentences, length), 0 at padding."""
     with torch.no_grad():
-        lagged = network_values(target_model, batch, is_blank, cap)
-        anchor = anchors(batch, lagged, gamma) if settings.form == "anchored" else 0
-        lagged = Values(lagged.taken + anchor, lagged.best + anchor)
+        lagged = q_values(target_model, batch, settings.form, gamma, is_blank, cap)
         targets = lambda_targets(step_rewards(batch, gamma), lagged, settings.trace_decay)
-    return network_values(model, batch, is_blank, cap).taken + anchor, targets
+    return q_values(model, batch, settings.form, gamma, is_blank, cap).taken, targets
 
 
 class SquaredError(StudentCriterion):
@@ -190,9 +186,9 @@ class QLearningTask(FineTuningTask):
             batch = fairseq_utils.apply_to_sample(
                 lambda each: each.to(self.device), data.collater([data[row] for row in rows])
             )
-            values = network_values(model, batch, teachers[0].is_blank)
-            anchor = anchors(batch, values, gamma) if self.settings.form == "anchored" else 0
-            predicted.append((values.taken + anchor)[:, 0])
+            predicted.append(
+                q_values(model, batch, self.settings.form, gamma, teachers[0].is_blank).taken[:, 0]
+            )
             returns.append(step_rewards(batch, gamma).sum(dim=1))
         value, real = torch.cat(predicted), torch.cat(returns)
         return super().score_outputs(model, sources, outputs) | {
