@@ -3,7 +3,8 @@
 import argparse
 import time
 from collections.abc import Callable
-from itertools import islice
+from functools import partial
+from itertools import islice, product
 from pathlib import Path
 from statistics import median
 
@@ -13,6 +14,7 @@ from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.models import Model
 from amortized_nmt.process import prepare_process
 from amortized_nmt.search.devices import device_name
+from amortized_nmt.search.products import linear
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.tokens import Candidate, Tokens, best_candidate
 from stock_fairseq import StockModel
@@ -43,13 +45,13 @@ def with_reverse_scores(reverse: StockModel, sources: list[Tokens], lists: Lists
     return [[each._replace(reverse=next(scores)) for each in found] for found in lists]
 
 
+@torch.inference_mode()
 def matmul_peak() -> float:
-    """GFLOP a second, the best of several square products."""
+    """GFLOP a second: the best of several square products, through torch's default library or ours."""
     rates = []
-    for size in (256, 512, 1024, 2048):
-        left, right, out = torch.randn(3, size, size)
-        fastest = min(seconds_for(lambda: torch.mm(left, right, out=out)) for _ in range(5))  # noqa: B023
-        rates.append(2 * size**3 / fastest / 1e9)
+    for size, multiply in product((256, 512, 1024, 2048), (torch.mm, linear)):
+        run = partial(multiply, *torch.randn(2, size, size))
+        rates.append(2 * size**3 / min(seconds_for(run) for _ in range(5)) / 1e9)
     return max(rates)
 
 

@@ -92,9 +92,8 @@ def main() -> None:
     for name, each in seconds.items():
         # The first batch warms up.
         ratios = [ours / plain for ours, plain in zip(each[1:], seconds["likelihood"][1:], strict=True)]
-        print(
-            f"{name}\t{1000 * median(each[1:]):.0f}\t{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
+        spread = f"({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"{name}\t{1000 * median(each[1:]):.0f}\t{median(ratios):.2f} {spread}")
 
 
 if __name__ == "__main__":

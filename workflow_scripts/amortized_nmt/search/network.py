@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from amortized_nmt.search.products import linear
 from amortized_nmt.tokens import PAD
 
 GROUP = 32
@@ -19,7 +20,7 @@ class Affine(NamedTuple):
     bias: Tensor
 
     def project(self, states: Tensor) -> Tensor:
-        return functional.linear(states, self.weight, self.bias)
+        return linear(states, self.weight, self.bias)
 
     def normalise(self, states: Tensor) -> Tensor:
         return functional.layer_norm(states, self.weight.shape, self.weight, self.bias)
@@ -107,7 +108,7 @@ class Network:
 
         output = tensor("decoder.output_projection.weight")
         self.vocabulary_size, self.width = output.shape
-        self.output = functional.pad(output, (0, 0, 0, -self.vocabulary_size % GROUP)).T.contiguous()
+        self.output = functional.pad(output, (0, 0, 0, -self.vocabulary_size % GROUP)).T
         self.source_embeddings = tensor("encoder.embed_tokens.weight") * math.sqrt(self.width)
         self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(self.width)
         self.is_blank = torch.zeros(self.output.shape[1], dtype=torch.bool, device=self.device)
@@ -183,7 +184,7 @@ class Network:
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         """(rows, width) -> (rows, padded vocabulary), in fp32 whatever the network's precision."""
-        logits = (states @ self.output).float()
+        logits = linear(states, self.output.T).float()
         logits[:, self.vocabulary_size :] = -math.inf
         return torch.log_softmax(logits, dim=1, out=logits)
 
@@ -194,11 +195,7 @@ class Network:
         return sublayer.enter.project(sublayer.norm.normalise(states) if self.pre_norm else states)
 
     def _leave(self, sublayer: Sublayer, mixed: Tensor, residual: Tensor) -> Tensor:
-        if torch.is_inference_mode_enabled():
-            # The product accumulates into the residual, which only a backward pass would read again.
-            residual.add_(sublayer.leave.bias).flatten(0, 1).addmm_(
-                mixed.flatten(0, 1), sublayer.leave.weight.T
-            )
-        else:
-            residual = residual + sublayer.leave.project(mixed)
+        product = sublayer.leave.project(mixed)
+        # In place, unless a backward pass will read the residual again.
+        residual = residual.add_(product) if torch.is_inference_mode_enabled() else residual + product
         return residual if self.pre_norm else sublayer.norm.normalise(residual)
