@@ -3,7 +3,7 @@
 
 study: demo                       # results go to results/<study>/
 seeds: [1]                        # every model is trained once for each
-systems: [greedy, beam, bsr, kd, kd_beam]  # what the report compares
+systems: [greedy, beam, bsr, kd, kd_beam, il, q]  # what the report compares
 
 corpus:
   source: de                      # language codes; they name files and choose BLEU's tokeniser
@@ -47,7 +47,8 @@ training:
   schedule: linear                # down to zero at max_updates, or inverse_sqrt
   warmup_updates: 150
   max_updates: 1500
-  patience: 10                    # stop after this many epochs without a better validation BLEU
+  validate_updates: null          # validate this often, as well as after each epoch
+  patience: 10                    # stop after this many validations without a better BLEU
   batch_tokens: 800               # an update
   pass_tokens: 8192               # the most in memory at once; larger batches add up their gradients
   dropout: 0
@@ -56,8 +57,50 @@ training:
   clip_norm: 1                    # of the gradient; 0 is no clipping
   precision: auto                 # bf16 where the device has it, else fp32; or name one
 
+# Any value under kd, il or q may be a list. Each combination is trained, and the best validation BLEU wins.
 kd:
   training: {}                    # changes to `training` for kd and kd_beam
+
+il:                               # imitation learning, from kd
+  p: 0.5                          # the chance that a batch has the student's own prefixes, not BSR's
+  selection: bleu                 # what the kept checkpoint is best at on validation; or reward
+  training:                       # the keys of `training` but label_smoothing; nothing is inherited
+    learning_rate: 5e-4
+    warmup_updates: 20
+    max_updates: 400
+    validate_updates: 100
+    batch_tokens: 800
+
+q:                                # Q learning, from the forward teacher
+  form: anchored                  # how logits become values; or dueling, or plain as in the paper
+  trace_decay: 0                  # the λ of λ-returns; 0 is the paper's one-step target
+  target_updates: 1               # K: the target network is copied this often
+  value_updates: 20               # the first updates, which train the value head alone
+  value_learning_rate: 1e-3
+  shares:                         # where trajectories come from; they sum to 1
+    q_sample: 0.05
+    q_greedy: 0.05
+    teacher_sample: 0
+    teacher_greedy: 0.1
+    teacher_beam: 0.1             # the best of a beam of 2 to 10
+    teacher_wide_beam: 0.3        # any one of a beam of wide_beam
+    references: 0
+    bsr: 0.4
+    ensemble: 0                   # of two forward teachers, so one more is trained
+  wide_beam: 10
+  round_trajectories: 4000        # join the buffer in each round
+  replays: 1                      # a round trains on this many times as many
+  buffer_trajectories: 50000      # the oldest are dropped beyond this
+  gamma_start: 0.1                # γ rises from here to the tuned value,
+  gamma_step: 0.2                 # by this much each time that training has converged:
+  convergence_tolerance: 0.02     # the TD error has not fallen by this share
+  convergence_patience: 2         # in this many validations
+  selection: bleu
+  training:
+    learning_rate: 1e-3
+    warmup_updates: 20
+    max_updates: 1200
+    batch_tokens: 800
 
 search:
   baseline_beam: 5                # for the systems beam and kd_beam
@@ -81,8 +124,9 @@ evaluation:
 
 resources:                        # a change here reruns nothing
   device: auto                    # a GPU if there is one; or cpu, or cuda
-  training_threads: 1             # a job; two jobs with one thread do more than one job with two
+  training_devices: 1             # GPUs, or processes on the processor, that share a training job
+  training_threads: 1             # a device; two jobs with one thread do more than one job with two
   search_threads: 1
   search_batch_tokens: null       # source tokens × beam in a batch, or null for the device's default
   chunk_sentences: 1000           # a search saves its progress after this many
-  checkpoint_minutes: 10          # training saves this often, and after each epoch
+  checkpoint_minutes: 10          # training saves this often, and after each validation

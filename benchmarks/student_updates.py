@@ -16,7 +16,7 @@ from amortized_nmt.pseudo.trajectories import with_rewards
 from amortized_nmt.search.batching import unpad
 from amortized_nmt.search.devices import device_name
 from amortized_nmt.settings.schema import BleuForLanguage
-from amortized_nmt.settings.training import FineTuning, Imitation, QLearning, Training
+from amortized_nmt.settings.training import FineTuning, Imitation, QLearning, Training, TrajectoryShares
 from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.students.fine_tuning import Lesson
@@ -43,9 +43,10 @@ def trainers_for(results: Path, batch_tokens: int, precision: str, device: str) 
         teachers[0], FineTuning(**shared), results / "work/binary/seed1/bsr", valid, bleu, 1, unused, unused
     )
     job = replace(job, device=device)
+    shares = TrajectoryShares(**dict.fromkeys(TrajectoryShares.model_fields, 0) | {"teacher_greedy": 1})
     trainers = {
         student: build_trainer(job, partial(STUDENTS[student][1], settings=settings, lesson=lesson))[0]
-        for student, settings in {"il": Imitation(), "q": QLearning(value_updates=0)}.items()
+        for student, settings in {"il": Imitation(), "q": QLearning(value_updates=0, shares=shares)}.items()
     }
     likelihood = build_trainer(replace(job, training=Training(**shared, dropout=0, clip_norm=1)), Task)[0]
     likelihood.get_model().load_state_dict(trainers["il"].get_model().state_dict())

@@ -46,6 +46,37 @@ training:
   dropout: 0.1
   clip_norm: 1
 
+il:
+  p: [0.1, 1]
+  training:
+    learning_rate: 2e-4
+    dropout: 0.1
+    warmup_updates: 20
+    max_updates: 700
+    validate_updates: 100
+    batch_tokens: 1500
+
+q:
+  form: [anchored, dueling, plain]
+  target_updates: 1
+  value_updates: 20
+  shares:  # nearer to the greedy output than the paper's: see docs/measurements.md
+    q_sample: 0.05
+    q_greedy: 0.05
+    teacher_sample: 0
+    teacher_greedy: 0.1
+    teacher_beam: 0.1
+    teacher_wide_beam: 0.3
+    bsr: 0.4
+  wide_beam: 20
+  round_trajectories: 9000
+  replays: 1
+  training:
+    learning_rate: 2e-4
+    warmup_updates: 20
+    max_updates: 700
+    batch_tokens: 2000
+
 rerank:
   beam: [5, 10, 20]
 

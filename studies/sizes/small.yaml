@@ -18,6 +18,13 @@ training:
   batch_tokens: 2048
   dropout: 0.3
 
+il:
+  training: {learning_rate: 1e-4, max_updates: 2000, batch_tokens: 4096}
+
+q:
+  round_trajectories: 20000
+  training: {learning_rate: 1e-4, max_updates: 3000, batch_tokens: 4096}
+
 rerank:  # lists are tuned on the validation set
   gamma: [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3, 1.5]
   beam: [5, 10, 20, 50]
