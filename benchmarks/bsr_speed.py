@@ -49,7 +49,8 @@ def with_reverse_scores(reverse: StockModel, sources: list[Tokens], lists: Lists
 def matmul_peak() -> float:
     """GFLOP a second: the best of several square products, through torch's default library or ours."""
     rates = []
-    for size, multiply in product((256, 512, 1024, 2048), (torch.mm, linear)):
+    libraries: list[Callable[..., torch.Tensor]] = [torch.mm, linear]
+    for size, multiply in product((256, 512, 1024, 2048), libraries):
         run = partial(multiply, *torch.randn(2, size, size))
         rates.append(2 * size**3 / min(seconds_for(run) for _ in range(5)) / 1e9)
     return max(rates)
