@@ -122,7 +122,7 @@ evaluation:
   bootstrap_samples: 1000         # behind each interval
   speed_sentences: 500            # how many test sentences are timed
 
-resources:                        # a change here reruns nothing
+resources:                        # a change here reruns nothing but timings
   device: auto                    # a GPU if there is one; or cpu, or cuda
   training_devices: 1             # GPUs, or processes on the processor, that share a training job
   training_threads: 1             # a device; two jobs with one thread do more than one job with two

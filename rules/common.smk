@@ -7,6 +7,7 @@ from pathlib import Path
 
 from amortized_nmt.cli.job import MISTAKES_VARIABLE
 from amortized_nmt.errors import UserError
+from amortized_nmt.evaluation.metrics import bleu_metric
 from amortized_nmt.settings.loading import load_study, require_corpus_files
 from amortized_nmt.settings.schema import Download
 from amortized_nmt.systems import REFERENCE, SYSTEMS
@@ -17,8 +18,9 @@ try:
         [Path(os.path.relpath(file)) for file in workflow.overwrite_configfiles or ["config.yaml"]],
         workflow.config_settings.config,
     )
-    RESULTS = f"results/{STUDY.study}"
-    require_corpus_files(STUDY, Path(RESULTS, "corpus"))
+    require_corpus_files(STUDY)
+    for language in (STUDY.corpus.source, STUDY.corpus.target):
+        bleu_metric(STUDY.bleu_into(language))  # its tokeniser may not be installed
 except UserError as error:
     print(f"error: {error}", file=sys.stderr)
     sys.exit(error.exit_code)
@@ -45,6 +47,7 @@ SEARCH_RESOURCES = {
     "chunk_sentences": str(RESOURCES.chunk_sentences),
 }
 
+RESULTS = f"results/{STUDY.study}"
 WORK = f"{RESULTS}/work"
 LOGS = f"{RESULTS}/logs"
 BENCHMARKS = f"{RESULTS}/benchmarks"

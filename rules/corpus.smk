@@ -22,6 +22,11 @@ def raw_text(split):
     return list(map(raw_path, STUDY.corpus.files[split])) if split in STUDY.corpus.files else synthetic_text(split)
 
 
+def sides_of(split):
+    """A param, because Snakemake compares inputs as a set and would miss two files changing places."""
+    return list(zip(LANGUAGES, raw_text(split)))
+
+
 def encoding_of(split):
     return STUDY.corpus.encoding if split in STUDY.corpus.files else "utf-8"
 
@@ -73,6 +78,7 @@ rule held_out:
     log:
         f"{LOGS}/held_out.{{split}}.log",
     params:
+        sides=lambda wildcards: sides_of(wildcards.split),
         encoding=lambda wildcards: encoding_of(wildcards.split),
     shell:
         job("held_out", "--raw {input:q} --encoding {params.encoding:q} --texts {output:q}")
@@ -92,6 +98,7 @@ rule filter_text:
     benchmark:
         f"{BENCHMARKS}/filter_text.tsv"
     params:
+        sides=lambda _: sides_of("train"),
         encoding=encoding_of("train"),
         remove_held_out=STUDY.cleaning.remove_held_out,
         drop_duplicates=STUDY.cleaning.drop_duplicates,

@@ -31,6 +31,7 @@ rule train_teacher:
     threads: TRAINING_THREADS
     resources:
         **TRAINING_RESOURCES,
+        search_precision=STUDY.search.precision,
     params:
         languages=direction,
         architecture=lambda _: STUDY.model.as_param(),
@@ -43,5 +44,6 @@ rule train_teacher:
             "--data {input.data:q} --valid {input.valid:q} --subwords {input.subwords:q}"
             " --languages {params.languages} --architecture {params.architecture:q}"
             " --training {params.training:q} --bleu {params.bleu:q} --max-length {params.max_length}"
+            " --search-precision {resources.search_precision}"
             + TRAINING_ARGUMENTS,
         )

@@ -71,6 +71,7 @@ q:
   wide_beam: 20
   round_trajectories: 9000
   replays: 1
+  convergence_patience: 1
   training:
     learning_rate: 2e-4
     warmup_updates: 20

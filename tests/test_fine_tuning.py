@@ -62,11 +62,11 @@ def flat_weights(model):
     return torch.cat([weights[name].flatten() for name in sorted(weights) if "k_proj.bias" not in name])
 
 
-# At λ = 0, the first errors of q are mostly rounding, which Adam would magnify in the same way.
+# At λ = 0, the first errors of an anchored q are mostly rounding, which Adam would magnify in the same way.
 @pytest.mark.parametrize(
     ("student", "pass_tokens", "changes"),
-    [("il", 250, {}), ("q", 500, {"trace_decay": 0.9})],
-    ids=["il, dealing batches", "q, dealing rows"],
+    [("il", 250, {}), ("q", 500, {"trace_decay": 0.9}), ("q", 250, {"form": "plain"})],
+    ids=["il, dealing batches", "q, dealing rows", "one-step q, dealing batches"],
 )
 def test_two_processes_make_the_updates_of_one(school, forward, tmp_path, student, pass_tokens, changes):
     training = {"max_updates": 8, "pass_tokens": pass_tokens}
@@ -91,7 +91,7 @@ def test_a_nan_loss_fails_and_the_last_checkpoint_stays(school, tmp_path, monkey
         return original(self, sample, model, criterion, optimizer, update_num, **options)
 
     monkeypatch.setattr(FineTuningTask, "train_step", poisoned)
-    with pytest.raises(ExpectedError, match="NaN after update 4"):
+    with pytest.raises(ExpectedError, match=rf"NaN after update 4.* in {student}\.training"):
         school.train(student, tmp_path / "model", **({"p": 0} if student == "il" else {}))
     (checkpoint,) = tmp_path.glob("model.state/*/last.pt")
     assert torch.load(checkpoint)["model"]["decoder.layers.0.fc1.bias"].isfinite().all()

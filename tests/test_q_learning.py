@@ -192,6 +192,47 @@ def test_the_tuned_gamma_gets_half_of_the_updates_even_without_convergence(tuned
     assert stages.gamma == tuned
 
 
+@pytest.mark.parametrize("updates", [3, 4])
+def test_a_run_shorter_than_one_round_still_ends_at_the_tuned_gamma(school, tmp_path, updates):
+    training = {"max_updates": updates, "batch_tokens": 100}
+    model = school.train("q", tmp_path / "q", training=training)
+    assert {row["epoch"] for row in curves(model)} == {1}
+    assert read_description(model).training["selected"]["gamma"] == GAMMA
+
+
+def test_the_criterion_is_the_squared_td_error_of_stock_fairseqs_logits(school, forward, reverse):
+    trainer = school.trainer("q", form="plain", gamma_start=0.3)
+    model, task = trainer.get_model(), trainer.task
+    model.decoder.layers[1].fc2.weight.data.zero_()  # the target network stays the teacher
+    task.prepare_epoch(1, model)
+    data, teacher, expected = task.dataset("train"), StockModel(forward.folder).models[0], 0
+    illegal = torch.tensor([BOS, PAD, UNK])
+    for source, steps, _ in data.experiences[:6]:
+        actions = torch.tensor(steps["token"].tolist())
+        inputs = torch.tensor([[*source, EOS]]), torch.tensor([len(source) + 1]), actions.roll(1)[None]
+        with torch.no_grad():
+            own, lagged = (each.eval()(*inputs)[0][0] for each in (model, teacher))
+        rewards = lagged.log_softmax(dim=1).gather(1, actions[:, None])[:, 0]
+        rewards[-1] += 0.3 * StockModel(reverse.folder).score([actions[:-1].tolist()], [source], 1)[0]
+        rewards[:-1] += lagged[1:].index_fill(1, illegal, -torch.inf).amax(dim=1)
+        expected += float((own.gather(1, actions[:, None])[:, 0] - rewards).square().sum())
+    loss = trainer.get_criterion()(model, data.collater([data[row] for row in range(6)]))[0]
+    assert float(loss.detach()) == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_value_head_has_its_own_learning_rate(school):
+    trainer = school.trainer("q", value_updates=0, value_learning_rate=7e-3)
+    model, task = trainer.get_model(), trainer.task
+    before = copy.deepcopy(model.state_dict())
+    for weight in model.parameters():
+        weight.grad = torch.ones_like(weight)
+    trainer.optimizer.set_lr(1e-3)
+    task.optimizer_step(trainer.optimizer, model, 0)
+    # Adam's first step is the learning rate.
+    for name, rate in {"value_head.2.bias": 7e-3, "decoder.layers.0.fc1.bias": 1e-3}.items():
+        assert float((before[name] - model.state_dict()[name]).mean()) == pytest.approx(rate, rel=1e-2)
+
+
 def test_the_target_network_is_copied_every_k_updates(school):
     trainer, copied_at = school.trainer("q", target_updates=3), []
     model, task = trainer.get_model(), trainer.task

@@ -136,4 +136,8 @@ def test_tuning_takes_the_best_mean_over_seeds_and_the_cheapest_of_equals(tmp_pa
 
 @pytest.mark.parametrize("best", [1, 16, 64, 1024])
 def test_the_batch_sweep_finds_the_peak(best):
-    assert best_power_of_two(lambda size: min(size / best, best / size), start=64) == best
+    assert best_power_of_two(lambda size: min(size / best, best / size), 64, 10**6) == best
+
+
+def test_the_batch_sweep_starts_below_the_sizes_that_hold_the_whole_sample():
+    assert best_power_of_two(lambda size: 1 / max(min(size, 4096), 1024), 2**19, 4000) == 1024

@@ -68,9 +68,15 @@ def test_names_that_cannot_be_a_results_folder(tmp_path, name):
         load(tmp_path, f"study: {name}\n{CORPUS}")
 
 
+@pytest.mark.parametrize("change", [{"folder": "run{1}"}, {"more_tests": {"news": ["run{1}.de", "news.en"]}}])
+def test_braces_in_a_path_are_refused(tmp_path, change):
+    with pytest.raises(UserError, match=r"corpus: .*braces in run\{1\}"):
+        load(tmp_path, BASE, {"corpus": change})
+
+
 def test_a_missing_corpus_file_is_named(tmp_path):
     with pytest.raises(UserError, match=r"corpus\.train: there is no file .*a$"):
-        require_corpus_files(load(tmp_path, BASE, {"corpus": {"folder": str(tmp_path)}}), tmp_path / "clean")
+        require_corpus_files(load(tmp_path, BASE, {"corpus": {"folder": str(tmp_path)}}))
 
 
 def test_students_inherit_training_and_overrides_merge(tmp_path):
@@ -103,6 +109,12 @@ def test_a_list_of_blocks_gives_chosen_points(tmp_path):
 def test_presets_are_valid(tmp_path, preset):
     own_corpus = "" if preset.parent.name == "studies" else BASE
     assert load(tmp_path, own_corpus + preset.read_text()).study in ("mine", preset.stem)
+
+
+def test_the_papers_grids_override_a_studys_own_choices():
+    study = load_study([ROOT / "studies/multi30k.yaml", ROOT / "studies/grids/paper.yaml"])
+    assert (len(study.il), len(study.q)) == (300, 240)
+    assert {(each.form, each.shares.q_sample, each.shares.bsr) for each in study.q} == {("plain", 0.3, 0)}
 
 
 @pytest.mark.parametrize("page", ["config.yaml", "docs/settings.md"])

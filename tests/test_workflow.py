@@ -16,6 +16,7 @@ from amortized_nmt.stored.tables import read_tsv
 from amortized_nmt.systems import SYSTEMS
 from tiny import ROOT, assert_refused, command
 
+ODD_NAMES = ['odd "$(set)".de', "odd's.en"]
 ODD_SOURCES = ["Der Mann <script> & =SUM(A1)\t½.", "", "Die Frau " * 50, "Das Kind\u2028kauft den Ball."]
 ODD_REFERENCES = ["The man <script> & =SUM(A1)\t½.", "", "The woman.", "The child\rbuys the ball."]
 
@@ -39,10 +40,9 @@ def change_config(folder, change):
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workflow") / "it's a $study"
     assert command("amortized-nmt", "init", folder, "--preset", "smoke").returncode == 0
-    names = ['odd "$(set)" {1}.de', "odd's.en"]
-    write_lines(folder / names[0], ODD_SOURCES)
-    write_lines(folder / names[1], ODD_REFERENCES)
-    change_config(folder, lambda config: config["corpus"].update(more_tests={"odd": names}))
+    write_lines(folder / ODD_NAMES[0], ODD_SOURCES)
+    write_lines(folder / ODD_NAMES[1], ODD_REFERENCES)
+    change_config(folder, lambda config: config["corpus"].update(more_tests={"odd": ODD_NAMES}))
     done = run(folder)
     assert done.returncode == 0, done.stderr
     (folder / "stderr.txt").write_text(done.stderr)
@@ -146,6 +146,9 @@ def test_the_best_point_of_a_grid_is_the_student_and_is_shown(results):
     (chosen,) = [row for row in grid if row["chosen"] == "1"]
     best = max(float(row["valid_bleu"]) for row in grid)
     assert float(chosen["valid_bleu"]) == best == scores_in(results)["il", "valid", "bleu"]
+    assert ["il", "p", chosen["settings"][2:]] in [
+        list(row.values()) for row in read_tsv(results / "tables" / "students.tsv")
+    ]
     assert all(row["settings"] in (results / "report.html").read_text() for row in grid)
 
 
@@ -195,15 +198,12 @@ def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):
 @pytest.mark.parametrize(
     ("setting", "rerun", "kept"),
     [
-        (
-            "resources={search_threads: 2, training_threads: 2, chunk_sentences: 9, device: cpu}",
-            set(),
-            {"report"},
-        ),
+        ("resources={training_threads: 2, chunk_sentences: 9, search_batch_tokens: 99}", set(), {"report"}),
+        ("resources={search_threads: 2}", {"speed"}, {"search", "rewards", "train_teacher"}),
         ("evaluation={bootstrap_samples: 200}", {"scores"}, {"search", "rewards", "speed", "distil"}),
         (
             "kd={training: {dropout: 0.2}}",
-            {"distil", "decode_student"},
+            {"distil", "fine_tune", "decode_student"},
             {"search", "gather", "train_teacher"},
         ),
         ("search={baseline_beam: 2}", {"search", "distil"}, {"tune_reranking", "train_teacher"}),
@@ -214,10 +214,26 @@ def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):
         ("training={dropout: 0.2}", {"train_teacher"}, {"binarize", "subwords"}),
     ],
 )
-def test_a_setting_reruns_only_what_depends_on_it(study, setting, rerun, kept):
-    planned = rules_run(run(study, "--dry-run", "--config", setting))
+def test_a_setting_reruns_only_what_depends_on_it(study, tmp_path, setting, rerun, kept):
+    (tmp_path / "change.yaml").write_text(setting.replace("=", ": "))
+    files = study / "config.yaml", tmp_path / "change.yaml"
+    planned = rules_run(run(study, "--dry-run", "--configfile", *files))
     assert rerun <= planned
     assert not planned & kept
+
+
+def test_two_files_changing_places_are_a_new_corpus(study):
+    swapped = f"corpus={json.dumps({'more_tests': {'odd': ODD_NAMES[::-1]}})}"
+    assert "held_out" in rules_run(run(study, "--dry-run", "--config", swapped))
+
+
+def test_a_missing_file_is_refused_though_an_earlier_corpus_is_there(study):
+    assert_refused(run(study, "--config", "corpus={more_tests: {odd: [od.de, od.en]}}"), "no file od.de")
+
+
+def test_a_missing_tokeniser_stops_before_any_job(study):
+    done = run(study, "--dry-run", "--config", "bleu={source_tokenizer: ja-mecab}")
+    assert_refused(done, "bleu.source_tokenizer")
 
 
 @pytest.mark.parametrize(
@@ -229,7 +245,7 @@ def test_a_setting_reruns_only_what_depends_on_it(study, setting, rerun, kept):
         (["pseudo_corpus"], "gather", "distil"),
         (["kd"], "distil", "decode_student"),
         (["kd_beam"], "distil", "tune_reranking"),
-        (["il"], "fine_tune", "trajectories"),
+        (["il"], "distil", "trajectories"),
         (["q"], "fine_tune", "distil"),
         (["evaluate"], "scores", "build_report"),
         (["fetch", "--configfile", ROOT / "studies" / "multi30k.yaml"], "download", "synthesize"),
@@ -249,6 +265,13 @@ def test_a_misspelt_setting_stops_before_any_job(tmp_path):
     )
     assert_refused(run(tmp_path), "config.yaml, line", "the nearest is pseudo_corpus.shards")
     assert not (tmp_path / "results").exists()
+
+
+def test_a_precision_that_the_device_lacks_stops_before_training(tmp_path):
+    shutil.copy(ROOT / "studies" / "smoke.yaml", tmp_path / "config.yaml")
+    done = run(tmp_path, "--config", "search={precision: fp16}", "resources={device: cpu}")
+    assert_refused(done, "precision fp16 is not available on cpu")
+    assert not list(tmp_path.glob("results/*/models/*/*"))
 
 
 @pytest.mark.parametrize(

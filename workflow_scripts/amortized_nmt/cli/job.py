@@ -4,6 +4,7 @@ A job's arguments are those of its function, converted by their annotations.
 """
 
 import argparse
+import gc
 import inspect
 import logging
 import os
@@ -67,6 +68,15 @@ def _convert(value: str | list[str], kind: Any) -> Any:
     return TypeAdapter(kind).validate_python(None if value == "None" else value)
 
 
+def _import_job(name: str) -> Callable[..., None]:
+    """The collector never sees what was imported: walking torch's objects is a third of a short job."""
+    gc.disable()
+    function = pkgutil.resolve_name(f"amortized_nmt.{JOBS[name]}")
+    gc.freeze()
+    gc.enable()
+    return function
+
+
 def _start_logging(file: Path) -> None:
     """Libraries write to the job's log. Our own progress and warnings also reach the terminal."""
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -86,7 +96,7 @@ def main() -> int:
     prepare_process(options.threads)
     _start_logging(options.log)
     try:
-        call_with(pkgutil.resolve_name(f"amortized_nmt.{JOBS[options.job]}"), words)
+        call_with(_import_job(options.job), words)
     except ExpectedError as error:
         log.error(f"error: {error}")
         if isinstance(error, UserError) and MISTAKES_VARIABLE in os.environ:

@@ -35,9 +35,8 @@ def measure_speed(
     model = translator.forward
     lines = list(islice(filter(str.strip, read_lines(sources)), sentences))
     # Cut long lines now, so that their warnings are not written while the clock runs.
-    lines = [
-        model.vocabulary.decode(tokens) for tokens in model.encode_sources(lines, f"a sample of {sources}")
-    ]
+    encoded = model.encode_sources(lines, f"a sample of {sources}")
+    lines = list(map(model.vocabulary.decode, encoded))
     gamma = 1.0 if translator.reverse else None  # every γ costs the same
 
     def rate(batch_tokens: int) -> float:
@@ -49,7 +48,8 @@ def measure_speed(
         return done / seconds
 
     translator.search(lines[:32], str(sources))  # warm up
-    batch_tokens = best_power_of_two(rate, default_batch_tokens(model.network.device))
+    whole_sample = len(encoded) * (max(map(len, encoded)) + 1) * beam  # padded tokens
+    batch_tokens = best_power_of_two(rate, default_batch_tokens(model.network.device), whole_sample)
     measured = {
         "sentences_per_second": rate(batch_tokens),
         "sentences": len(lines),
@@ -62,9 +62,9 @@ def measure_speed(
     write_json(timing, measured)
 
 
-def best_power_of_two(rate: Callable[[int], float], start: int) -> int:
-    """Halve or double `start` for as long as the rate rises."""
-    measured, best = cache(rate), start
+def best_power_of_two(rate: Callable[[int], float], start: int, whole_sample: int) -> int:
+    """Halve or double `start` for as long as the rate rises. Past `whole_sample` the rate is flat."""
+    measured, best = cache(rate), min(start, 2 ** (whole_sample - 1).bit_length())
     while best > 1 and measured(best // 2) > _REAL_GAIN * measured(best):
         best //= 2
     while measured(best * 2) > _REAL_GAIN * measured(best):

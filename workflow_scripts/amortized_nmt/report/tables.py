@@ -50,6 +50,7 @@ def build_tables(results: Results) -> dict[str, Table]:
         "rewards": _rewards(results),
         "tuning": _tuning(results),
         "grids": _grids(results),
+        "students": _students(results),
         "timings": _timings(results),
         "models": _models(results),
         "cleaning": _cleaning(results),
@@ -114,6 +115,8 @@ def _main(results: Results) -> Table:
         if has_gap
         else "Gap closed is left out: it needs greedy and bsr, with bsr's reward the higher in every seed.",
     ]
+    if len({(each["device"], each["threads"]) for each in results.summary["timings"]}) > 1:
+        notes.append("These speeds are from different devices or threads: time again with --forcerun speed.")
     title = f"{results.data_name}: {results.summary['sentences']['test']:,} test sentences"
     return Table(title, " ".join(notes), ["system", *(column[0] for column in columns)], rows)
 
@@ -176,6 +179,17 @@ def _grids(results: Results) -> Table:
     note = "Means over seeds, of each run's kept checkpoint. The best validation BLEU becomes the student."
     header = ["student", "settings", "chosen", "validation BLEU", "validation reward"]
     return Table(f"Grids of {results.data_name}", note if rows else "No student has a grid.", header, rows, 3)
+
+
+def _students(results: Results) -> Table:
+    rows = []
+    for name, method in {model["name"]: model["method"] for model in results.summary["models"]}.items():
+        for key, value in method.items():
+            parts = value if isinstance(value, dict) else {None: value}
+            rows += [[name, f"{key}.{part}" if part else key, str(each)] for part, each in parts.items()]
+    note = "The chosen point's. Each model's model.json also has its learning rate, batch size and dropout."
+    title = f"Settings of the tuned students of {results.data_name}"
+    return Table(title, note if rows else "No student is tuned.", ["student", "setting", "value"], rows, 2)
 
 
 def _timings(results: Results) -> Table:

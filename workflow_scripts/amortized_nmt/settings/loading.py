@@ -44,11 +44,9 @@ def validate_study(values: Mapping[str, Any], places: Mapping[Key, str], origin:
     raise UserError("\n".join(messages))
 
 
-def require_corpus_files(study: Study, clean_corpus: Path) -> None:
-    """Raw files may be gone once the clean corpus exists; before that, each must be there."""
+def require_corpus_files(study: Study) -> None:
+    """Snakemake would keep the results of an earlier corpus, since it cannot make them again."""
     for split, pair in study.corpus.files.items():
-        if (clean_corpus / f"{split}.{study.corpus.source}").exists():
-            continue
         key = f"corpus.more_tests.{split}" if split in study.corpus.more_tests else f"corpus.{split}"
         for path in map(study.corpus.local_path, pair):
             if path is not None and not path.is_file():

@@ -1,5 +1,7 @@
 """Every setting of a study. The defaults are the paper's for IWSLT'14."""
 
+import re
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -78,6 +80,16 @@ class Corpus(Section):
                 raise ValueError(f"needs {split}: [source file, target file]")
         if self.synthetic and (self.source, self.target) != ("de", "en"):
             raise ValueError("the synthetic corpus has source de and target en")
+        return self
+
+    @model_validator(mode="after")
+    def _no_wildcards(self) -> Self:
+        for file in chain(*self.files.values()):
+            path = file.name if isinstance(file, Download) else str(self.local_path(file))
+            if re.search(r"\{.*\}", path):
+                raise ValueError(
+                    f"Snakemake takes the braces in {path} for a wildcard: rename it or link to it"
+                )
         return self
 
     @property

@@ -1,5 +1,6 @@
 """The rising γ of Q learning."""
 
+from bisect import bisect_right
 from itertools import count, takewhile
 from typing import Any
 
@@ -17,25 +18,29 @@ class GammaStages:
     def __init__(self, settings: QLearning, tuned: float) -> None:
         rising = (round(settings.gamma_start + step * settings.gamma_step, 9) for step in count())
         self.settings, self.gammas = settings, [*takewhile(lambda gamma: gamma < tuned, rising), tuned]
-        self.stage = 0
+        budget, early = settings.training.max_updates // 2, len(self.gammas) - 1
+        self.deadlines = [budget * (stage + 1) // early for stage in range(early)]  # in updates
+        self.stage = bisect_right(self.deadlines, 0)
         self.errors: list[float] = []  # at each validation of this stage
 
     @property
     def gamma(self) -> float:
         return self.gammas[self.stage]
 
+    def is_overdue(self, updates: int) -> bool:
+        return bisect_right(self.deadlines, updates) > self.stage
+
     def review(self, updates: int, td_error: float) -> bool:
         """Take the mean TD error since the last validation, and say whether training has converged."""
         settings, last = self.settings, len(self.gammas) - 1
-        if updates <= settings.frozen_updates:
-            return False
-        self.errors.append(td_error)
+        if updates > settings.frozen_updates:
+            self.errors.append(td_error)
         earlier, recent = (
             self.errors[: -settings.convergence_patience],
             self.errors[-settings.convergence_patience :],
         )
         converged = bool(earlier) and min(recent) >= (1 - settings.convergence_tolerance) * min(earlier)
-        overdue = 2 * updates * last // settings.training.max_updates
+        overdue = bisect_right(self.deadlines, updates)
         if (stage := min(last, max(self.stage + converged, overdue))) > self.stage:
             reason = (
                 "training has converged" if converged else "the stage has used its updates without converging"

@@ -77,6 +77,7 @@ class ImitationTask(FineTuningTask):
     """Its data is the BSR pseudo-corpus."""
 
     settings: Imitation
+    settings_block = "il.training"
     criterion = Energy
 
     def prepare_update(self, batches: list[Batch], update: int, model: nn.Module) -> None:

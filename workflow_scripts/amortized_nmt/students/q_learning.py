@@ -134,6 +134,7 @@ class QLearningTask(FineTuningTask):
     """An epoch is a round: new trajectories join the buffer, then a sample of it is trained on."""
 
     settings: QLearning
+    settings_block = "q.training"
     criterion = SquaredError
     new_data_each_epoch = True
 
@@ -196,6 +197,9 @@ class QLearningTask(FineTuningTask):
             "real_return": float(real.mean()),
             "value_error": float((value - real).abs().mean()),
         }
+
+    def needs_validation(self, updates: int) -> bool:
+        return self.stages.is_overdue(updates)
 
     def review(self, row: Row) -> None:
         row |= {"gamma": self.stages.gamma, "rollout_seconds": self.rollout_seconds}

@@ -8,7 +8,7 @@ from fairseq.data import indexed_dataset
 
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.corpus.text import read_pairs
-from amortized_nmt.progress import Progress
+from amortized_nmt.progress import Progress, log
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.tokens import EOS
 
@@ -25,11 +25,15 @@ def binarize(texts: list[Path], languages: list[str], subwords: Path, max_length
         builders = [
             indexed_dataset.make_builder(f"{prefix}.bin", "mmap", len(vocabulary)) for prefix in prefixes
         ]
-        progress = Progress("pairs", total=None)
+        progress, cut = Progress("pairs", total=None), 0
         for pair in read_pairs(texts[0], texts[1]):
             for builder, line in zip(builders, pair, strict=True):
-                builder.add_item(torch.tensor([*vocabulary.encode(line)[:max_length], EOS]))
+                tokens = vocabulary.encode(line)
+                builder.add_item(torch.tensor([*tokens[:max_length], EOS]))
+                cut += len(tokens) > max_length
             progress.advance()
+        if cut:
+            log.warning(f"{cut:,} lines of {texts[1]} are cut to cleaning.max_length, {max_length:,}")
         for builder, prefix in zip(builders, prefixes, strict=True):
             builder.finalize(f"{prefix}.idx")
         dictionaries = [draft / f"dict.{language}.txt" for language in languages]

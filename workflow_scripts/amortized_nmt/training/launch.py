@@ -15,7 +15,7 @@ from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 
 from amortized_nmt import __version__
-from amortized_nmt.search.devices import choose_device
+from amortized_nmt.search.devices import choose_device, choose_precision
 from amortized_nmt.settings.schema import Architecture, BleuForLanguage
 from amortized_nmt.settings.training import Training
 from amortized_nmt.stored import model_folder
@@ -49,8 +49,10 @@ def train(
     device: str = "auto",
     checkpoint_minutes: float = 10,
     devices: int = 1,
+    search_precision: str = "fp32",
 ) -> None:
-    """By maximum likelihood, from scratch."""
+    """By maximum likelihood, from scratch. A `search_precision` that the device lacks is refused first."""
+    choose_precision(search_precision, choose_device(device))
     what = (data, valid, subwords, languages, architecture, training, bleu, max_length, seed)
     launch(Job(*what, state, model, device, checkpoint_minutes, devices), Task)
 

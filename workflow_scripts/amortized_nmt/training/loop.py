@@ -21,8 +21,6 @@ from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.training import distributed
 from amortized_nmt.training.task import Batch, Row, Task
 
-_OUT_OF_MEMORY = "a training batch does not fit in memory: lower training.pass_tokens"
-
 
 @dataclass
 class History:
@@ -88,6 +86,7 @@ class TrainingLoop:
             done, within_epoch = self.trainer.get_num_updates(), updates.has_next()
             last, every = self.settings.max_updates, self.settings.validate_updates
             validates = not within_epoch or done >= last or done % (every or last) == 0
+            validates |= task.needs_validation(done)
             if validates:
                 self._validate()
             self.history.epoch += not within_epoch
@@ -104,13 +103,15 @@ class TrainingLoop:
             logged = {"loss": math.nan}
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
-                raise ExpectedError(_OUT_OF_MEMORY) from None
+                raise ExpectedError(
+                    f"a batch does not fit in memory: lower pass_tokens in {self.task.settings_block}"
+                ) from None
             raise
         if not math.isfinite(logged["loss"]):
             kept = f"The last good checkpoint is {self.checkpoint}. " if self.checkpoint.exists() else ""
             raise ExpectedError(
                 f"the loss or its gradient turned NaN after update {self.trainer.get_num_updates():,}. "
-                f"{kept}Try a lower training.learning_rate or more training.warmup_updates"
+                f"{kept}Try a lower learning_rate or more warmup_updates in {self.task.settings_block}"
             )
         sums, tokens = self.history.loss_sums, float(logged["sample_size"])
         for name, mean in self.task.loss_terms(logged).items():

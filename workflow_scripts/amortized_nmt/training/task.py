@@ -50,6 +50,7 @@ class Task(TranslationTask):
     """
 
     new_data_each_epoch = False
+    settings_block = "training (for a distilled student, kd.training)"  # what advice on a failure names
 
     def __init__(self, config: Any, job: Job) -> None:
         dictionaries = (self.load_dictionary(str(job.data / f"dict.{name}.txt")) for name in job.languages)
@@ -84,6 +85,10 @@ class Task(TranslationTask):
     def loss_terms(self, logged: Mapping[str, Any]) -> Row:
         """An update's columns of the curves, as means over its tokens."""
         return {"train_loss": float(logged["loss"]) * math.log(2)}  # fairseq logs bits
+
+    def needs_validation(self, updates: int) -> bool:
+        """Whether to validate now, besides when the settings say so."""
+        return False
 
     def validate(self, model: nn.Module) -> Row:
         network = self.network_of(model)
