@@ -211,7 +211,7 @@ def test_the_criterion_is_the_squared_td_error_of_stock_fairseqs_logits(school, 
         actions = torch.tensor(steps["token"].tolist())
         inputs = torch.tensor([[*source, EOS]]), torch.tensor([len(source) + 1]), actions.roll(1)[None]
         with torch.no_grad():
-            own, lagged = (each.eval()(*inputs)[0][0] for each in (model, teacher))
+            own, lagged = (each(*inputs)[0][0] for each in (model, teacher))
         rewards = lagged.log_softmax(dim=1).gather(1, actions[:, None])[:, 0]
         rewards[-1] += 0.3 * StockModel(reverse.folder).score([actions[:-1].tolist()], [source], 1)[0]
         rewards[:-1] += lagged[1:].index_fill(1, illegal, -torch.inf).amax(dim=1)

@@ -33,7 +33,9 @@ def binarize(texts: list[Path], languages: list[str], subwords: Path, max_length
                 cut += len(tokens) > max_length
             progress.advance()
         if cut:
-            log.warning(f"{cut:,} lines of {texts[1]} are cut to cleaning.max_length, {max_length:,}")
+            log.warning(
+                f"warning: {cut:,} lines of {texts[1]} are cut to cleaning.max_length, {max_length:,}"
+            )
         for builder, prefix in zip(builders, prefixes, strict=True):
             builder.finalize(f"{prefix}.idx")
         dictionaries = [draft / f"dict.{language}.txt" for language in languages]
