@@ -9,7 +9,7 @@ corpus:
   source: de                      # language codes; they name files and choose BLEU's tokeniser
   target: en
   synthetic:                      # generated text; for your own, remove this block and give the files
-    train: 8000                   # pairs
+    train: 6000                   # pairs
     valid: 300
     test: 500
     seed: 1                       # of the generator
@@ -45,8 +45,8 @@ model:                            # a fairseq transformer, the same for teachers
 training:
   learning_rate: 5e-3             # Adam's, at its peak
   schedule: linear                # down to zero at max_updates, or inverse_sqrt
-  warmup_updates: 150
-  max_updates: 1500
+  warmup_updates: 100
+  max_updates: 1000
   validate_updates: null          # validate this often, as well as after each epoch
   patience: 10                    # stop after this many validations without a better BLEU
   batch_tokens: 800               # an update
@@ -67,8 +67,8 @@ il:                               # imitation learning, from kd
   training:                       # the keys of `training` but label_smoothing; nothing is inherited
     learning_rate: 5e-4
     warmup_updates: 20
-    max_updates: 400
-    validate_updates: 100
+    max_updates: 200
+    validate_updates: 50
     batch_tokens: 800
 
 q:                                # Q learning, from the forward teacher
@@ -99,7 +99,7 @@ q:                                # Q learning, from the forward teacher
   training:
     learning_rate: 1e-3
     warmup_updates: 20
-    max_updates: 1200
+    max_updates: 800
     batch_tokens: 800
 
 search:
