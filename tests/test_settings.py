@@ -54,6 +54,7 @@ def test_what_yaml_misreads_just_works(tmp_path, encoding):
         ("q:\n  buffer_trajectories: 10", "line 3: q: buffer_trajectories should be at least"),
         (f"q: {{wide_beam: {list(range(1, 41))}, replays: {list(range(1, 41))}}}", "1,600 points"),
         ("seeds: [1]\nseeds: [2]", "line 4: seeds is already set on line 3"),
+        ("seeds:\xa0[1]\nsystems: kd", "Line 3 has a no-break space"),
         ("training:\n\tdropout: 0", "line 4: not valid YAML"),
     ],
 )

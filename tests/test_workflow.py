@@ -161,15 +161,18 @@ def test_a_students_curves_agree_with_its_evaluation(results, student):
         )
 
 
-def test_the_page_escapes_text_and_needs_no_torch(results, tmp_path):
+def test_the_page_escapes_text_gives_its_caveats_and_needs_no_torch(results, tmp_path):
     summary = read_json(results / "summary.json")
     summary["timings"][0]["device"] = "<script>&"
+    summary["models"][-1]["method"]["shares"]["bsr"] = 0.4
     write_json(tmp_path / "summary.json", summary)
     inputs = results / "intervals.tsv", results / "tuning.tsv", tmp_path / "summary.json"
     build_report(
         *inputs, [], [tmp_path / "quality_speed.svg", tmp_path / "curves.svg"], tmp_path / "page.html"
     )
-    assert "&lt;script&gt;&amp;" in (tmp_path / "page.html").read_text()
+    for text in ("&lt;script&gt;&amp;", "speeds are from different devices", "the trajectories of bsr."):
+        assert text in (tmp_path / "page.html").read_text()
+        assert text not in (results / "report.html").read_text()
     code = "import sys, amortized_nmt.report.build; print('torch' in sys.modules)"
     assert command(sys.executable.rsplit("/")[-1], "-c", code).stdout == "False\n"
 

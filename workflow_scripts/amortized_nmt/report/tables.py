@@ -115,6 +115,9 @@ def _main(results: Results) -> Table:
         if has_gap
         else "Gap closed is left out: it needs greedy and bsr, with bsr's reward the higher in every seed.",
     ]
+    shares = {model["name"]: model["method"].get("shares", {}) for model in results.summary["models"]}
+    if added := [kind for kind in ("references", "bsr", "ensemble") if shares.get("q", {}).get(kind)]:
+        notes.append(f"Unlike the paper's, this q also learns from the trajectories of {', '.join(added)}.")
     if len({(each["device"], each["threads"]) for each in results.summary["timings"]}) > 1:
         notes.append("These speeds are from different devices or threads: time again with --forcerun speed.")
     title = f"{results.data_name}: {results.summary['sentences']['test']:,} test sentences"
