@@ -7,13 +7,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn import functional
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.models import Model
 from amortized_nmt.search.batching import run_in_batches
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.products import linear
+from amortized_nmt.search.products import linear, pack
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.search.scoring import forced_scores
 from amortized_nmt.search.stepwise import greedy, sample
@@ -76,8 +77,15 @@ def test_the_fast_product_is_torchs(sentences, length, has_bias):
     states, weight = torch.randn(length, sentences, 12).transpose(0, 1), torch.randn(20, 12)
     bias = torch.randn(20) if has_bias else None
     with torch.inference_mode():
+        hidden, expected = (
+            linear(states, weight, bias, relu=True),
+            functional.linear(states, weight, bias).relu(),
+        )
+        torch.testing.assert_close(hidden, expected)
+        # The second product borrows the first one's spare rows.
+        back = weight.T.contiguous()
         torch.testing.assert_close(
-            linear(states, weight, bias), torch.nn.functional.linear(states, weight, bias)
+            linear(hidden, back, packed=pack(back, 64)), expected @ weight, atol=1e-4, rtol=1e-4
         )
 
 

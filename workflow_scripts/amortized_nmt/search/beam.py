@@ -8,7 +8,7 @@ from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
-from amortized_nmt.search.network import GROUP, Network
+from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
 from amortized_nmt.search.stepwise import NOT_FINITE
 from amortized_nmt.tokens import EOS, Candidate, LengthCap, Tokens, length_cap
@@ -71,21 +71,21 @@ def _best_extensions(prefixes: Prefixes, count: int) -> tuple[Tensor, Tensor, Te
     """
     states = prefixes.advance()
     sentences, beams, _ = states.shape
-    groups = prefixes.network.output.shape[1] // GROUP  # group g holds tokens g, g + groups, ...
+    vocabulary, groups = prefixes.network.output.shape[1], prefixes.network.groups
     block_size = max(1, prefixes.network.output_block_rows // beams)
-    members = torch.arange(GROUP, device=states.device) * groups
+    members = torch.arange(0, vocabulary, groups, device=states.device)  # group g has g, g + groups, ...
     shortlists = []
     for start in range(0, sentences, block_size):
         block = slice(start, start + block_size)
         options, so_far = prefixes.next_token_scores(states, block), prefixes.scores[block]
-        maxima = options.unflatten(2, (GROUP, groups)).amax(dim=2).add_(so_far[..., None]).flatten(1)
+        maxima = options.unflatten(2, (-1, groups)).amax(dim=2).add_(so_far[..., None]).flatten(1)
         best_groups = maxima.topk(min(count, maxima.shape[1]), dim=1, sorted=False).indices
         parents = best_groups // groups
-        # Places in (beams × vocabulary): (sentences, best groups, GROUP).
-        places = (parents * (GROUP * groups) + best_groups % groups)[..., None] + members
+        # Places in (beams × vocabulary): (sentences, best groups, members).
+        places = (parents * vocabulary + best_groups % groups)[..., None] + members
         gains = options.flatten(1).gather(1, places.flatten(1)).view_as(places)
         totals = gains.add_(so_far.gather(1, parents)[..., None]).flatten(1)
         scores, best = totals.topk(min(count, totals.shape[1]), dim=1)
         shortlists.append((scores, places.flatten(1).gather(1, best)))
     scores, places = (torch.cat(part) for part in zip(*shortlists, strict=True))
-    return scores, places // (GROUP * groups), places % (GROUP * groups)
+    return scores, places // vocabulary, places % vocabulary

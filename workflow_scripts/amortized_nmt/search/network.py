@@ -8,19 +8,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from amortized_nmt.search.products import linear
+from amortized_nmt.search.products import ROW_STEP, linear, pack
 from amortized_nmt.tokens import PAD
 
-GROUP = 32
-"""The output layer is padded to a multiple of this, so that beam search can take maxima by group."""
+_GROUP_STEP = 32  # torch takes maxima of this many columns at once, and of any others one by one
 
 
 class Affine(NamedTuple):
     weight: Tensor
     bias: Tensor
 
-    def project(self, states: Tensor) -> Tensor:
-        return linear(states, self.weight, self.bias)
+    def project(self, states: Tensor, relu: bool = False) -> Tensor:
+        return linear(states, self.weight, self.bias, relu)
 
     def normalise(self, states: Tensor) -> Tensor:
         return functional.layer_norm(states, self.weight.shape, self.weight, self.bias)
@@ -108,7 +107,10 @@ class Network:
 
         output = tensor("decoder.output_projection.weight")
         self.vocabulary_size, self.width = output.shape
-        self.output = functional.pad(output, (0, 0, 0, -self.vocabulary_size % GROUP)).T
+        # Beam search takes maxima over groups of about 32 tokens, so the vocabulary is padded to fill them.
+        self.groups = _GROUP_STEP * max(1, round(self.vocabulary_size / 32 / _GROUP_STEP))
+        self.output = functional.pad(output, (0, 0, 0, -self.vocabulary_size % self.groups)).T
+        self._packed_output = pack(self.output.T, self.output_block_rows)
         self.source_embeddings = tensor("encoder.embed_tokens.weight") * math.sqrt(self.width)
         self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(self.width)
         self.is_blank = torch.zeros(self.output.shape[1], dtype=torch.bool, device=self.device)
@@ -118,7 +120,8 @@ class Network:
     @property
     def output_block_rows(self) -> int:
         """How many rows go through the output layer at once: on a processor, what stays in its cache."""
-        return max(128, (2**20 if self.device.type == "cpu" else 2**27) // self.output.shape[1])
+        rows = (2**20 if self.device.type == "cpu" else 2**27) // self.output.shape[1]
+        return max(128, rows - rows % ROW_STEP)
 
     def positions(self, length: int) -> Tensor:
         """Sinusoidal embeddings, (length, width). fairseq numbers positions from PAD + 1."""
@@ -155,7 +158,7 @@ class Network:
         for attention, feed_forward in self.encoder_layers:
             queries, keys_values = self._split(self._enter(attention, states))
             states = self._leave(attention, self.attend(queries, keys_values, mask), states)
-            states = self._leave(feed_forward, self._enter(feed_forward, states).relu_(), states)
+            states = self._leave(feed_forward, self._enter(feed_forward, states, relu=True), states)
         if self.encoder_norm:
             states = self.encoder_norm.normalise(states)
         return EncodedSources(
@@ -179,20 +182,22 @@ class Network:
             queries = self._enter(layer.source_attention, states)
             attended = self.attend(queries, sources.keys_values[number], sources.mask)
             states = self._leave(layer.source_attention, attended, states)
-            states = self._leave(layer.feed_forward, self._enter(layer.feed_forward, states).relu_(), states)
+            states = self._leave(
+                layer.feed_forward, self._enter(layer.feed_forward, states, relu=True), states
+            )
         return self.decoder_norm.normalise(states) if self.decoder_norm else states
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         """(rows, width) -> (rows, padded vocabulary), in fp32 whatever the network's precision."""
-        logits = linear(states, self.output.T).float()
+        logits = linear(states, self.output.T, packed=self._packed_output).float()
         logits[:, self.vocabulary_size :] = -math.inf
         return torch.log_softmax(logits, dim=1, out=logits)
 
     def _split(self, projected: Tensor) -> tuple[Tensor, Tensor]:
         return projected[..., : self.width], projected[..., self.width :]
 
-    def _enter(self, sublayer: Sublayer, states: Tensor) -> Tensor:
-        return sublayer.enter.project(sublayer.norm.normalise(states) if self.pre_norm else states)
+    def _enter(self, sublayer: Sublayer, states: Tensor, relu: bool = False) -> Tensor:
+        return sublayer.enter.project(sublayer.norm.normalise(states) if self.pre_norm else states, relu)
 
     def _leave(self, sublayer: Sublayer, mixed: Tensor, residual: Tensor) -> Tensor:
         product = sublayer.leave.project(mixed)
