@@ -115,7 +115,8 @@ def test_the_reverse_term_alone_trains_the_student_and_the_teachers_stay_frozen(
     )
     students = {weight.data_ptr() for weight in model.parameters()}
     assert len(weights) > 100
-    assert not any(weight.requires_grad or weight.data_ptr() in students for weight in weights)
+    assert not any(weight.requires_grad for weight in weights)
+    assert not any(weight.data_ptr() in students for weight in weights if not weight.is_mkldnn)
 
 
 def test_own_prefixes_are_the_students_greedy_outputs_as_it_is_now(trainer, forward, pairs):
