@@ -47,10 +47,11 @@ training:
   clip_norm: 1
 
 il:
-  p: [0.1, 1]
+  p: 0.1
+  selection: reward
   training:
     learning_rate: 2e-4
-    dropout: 0.1
+    dropout: [0.1, 0.2]
     warmup_updates: 20
     max_updates: 700
     validate_updates: 100
@@ -64,8 +65,8 @@ q:
     q_sample: 0.05
     q_greedy: 0.05
     teacher_sample: 0
-    teacher_greedy: 0.1
-    teacher_beam: 0.1
+    teacher_greedy: 0.2
+    teacher_beam: 0
     teacher_wide_beam: 0.3
     bsr: 0.4
   wide_beam: 20
