@@ -20,8 +20,7 @@ class PrefixCache:
         self.headroom = max(3 * beam, 32)
         self.nodes = self._allocate(sentences, self.headroom)  # (layers, sentences, room, 2 * width)
         self.visible = torch.ones(sentences, 1, 0, dtype=torch.bool, device=network.device)  # by beam, node
-        self._has_branched = False
-        self._mask: Tensor | None = None
+        self._mask = network.additive_mask(self.visible)[:, None]
 
     def add_step(self) -> None:
         """Give each beam a new node, which `attend` then fills layer by layer."""
@@ -30,13 +29,13 @@ class PrefixCache:
             self._compact(torch.arange(sentences, device=self.network.device))
         own = torch.eye(beams, dtype=torch.bool, device=self.network.device).expand(sentences, -1, -1)
         self.visible = torch.cat([self.visible, own], dim=2)
-        self._has_branched |= beams > 1
-        self._mask = self.network.additive_mask(self.visible)[:, None] if self._has_branched else None
+        self._mask = self.network.additive_mask(self.visible)[:, None]
+        self.nodes[:, :, self.visible.shape[2] : self._mask.shape[3]] = 0  # a mask does not hide a NaN
 
     def attend(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
         _, beams, used = self.visible.shape
         self.nodes[layer, :, used - beams : used] = keys_values
-        return self.network.attend(queries, self.nodes[layer, :, :used], self._mask)
+        return self.network.attend(queries, self.nodes[layer, :, : self._mask.shape[3]], self._mask)
 
     def follow(self, parents: Tensor) -> None:
         """Beam `i` of sentence `s` now continues what was beam `parents[s, i]`."""
@@ -59,5 +58,10 @@ class PrefixCache:
         self.nodes = nodes
 
     def _allocate(self, sentences: int, room: int) -> Tensor:
-        shape = (len(self.network.decoder_layers), sentences, room, 2 * self.network.width)
+        shape = (
+            len(self.network.decoder_layers),
+            sentences,
+            self.network.padded_keys(room),
+            2 * self.network.width,
+        )
         return torch.empty(shape, dtype=self.network.dtype, device=self.network.device)

@@ -11,6 +11,7 @@ from torch.nn import functional
 from amortized_nmt.search.products import ROW_STEP, linear, pack
 from amortized_nmt.tokens import PAD
 
+_KEY_STEP = 16
 _GROUP_STEP = 32  # torch takes maxima of this many columns at once, and of any others one by one
 
 
@@ -43,11 +44,11 @@ class DecoderLayer(NamedTuple):
 class EncodedSources(NamedTuple):
     """What the decoder needs of the sources: once a sentence, however many beams read it."""
 
-    keys_values: list[Tensor]  # for each layer: (sentences, source length, 2 * width)
-    mask: Tensor | None  # (sentences, 1, 1, source length), 0 or -inf
+    keys_values: list[Tensor]  # for each layer: (sentences, padded source length, 2 * width)
+    mask: Tensor  # (sentences, 1, 1, padded source length), 0 or -inf
 
     def select(self, sentences: Tensor) -> "EncodedSources":
-        mask = None if self.mask is None else self.mask.index_select(0, sentences)
+        mask = self.mask.index_select(0, sentences)
         return EncodedSources([layer.index_select(0, sentences) for layer in self.keys_values], mask)
 
 
@@ -120,7 +121,7 @@ class Network:
     @property
     def output_block_rows(self) -> int:
         """How many rows go through the output layer at once: on a processor, what stays in its cache."""
-        rows = (2**20 if self.device.type == "cpu" else 2**27) // self.output.shape[1]
+        rows = (2**21 if self.device.type == "cpu" else 2**27) // self.output.shape[1]
         return max(128, rows - rows % ROW_STEP)
 
     def positions(self, length: int) -> Tensor:
@@ -132,21 +133,26 @@ class Network:
             self._positions = torch.cat([angles.sin(), angles.cos()], dim=1).to(self.device, self.dtype)
         return self._positions[:length]
 
-    def additive_mask(self, visible: Tensor) -> Tensor:
-        return torch.where(visible, 0.0, -math.inf).to(self.dtype)
+    def padded_keys(self, count: int) -> int:
+        """On a processor, attention is up to four times as fast when its keys fill whole vectors."""
+        return count + -count % _KEY_STEP if self.device.type == "cpu" else count
 
-    def attend(
-        self, queries: Tensor, keys_values: Tensor, mask: Tensor | None, causal: bool = False
-    ) -> Tensor:
-        """(sentences, queries, width) attends to (sentences, keys, 2 * width)."""
+    def additive_mask(self, visible: Tensor) -> Tensor:
+        """(..., keys) -> (..., padded keys), 0 or -inf."""
+        spare = self.padded_keys(visible.shape[-1]) - visible.shape[-1]
+        return torch.where(functional.pad(visible, (0, spare)), 0.0, -math.inf).to(self.dtype)
+
+    def attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
+        """(sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
         keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         by_head = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
-        attended = functional.scaled_dot_product_attention(by_head, keys, values, mask, is_causal=causal)
+        attended = functional.scaled_dot_product_attention(by_head, keys, values, mask)
         return attended.transpose(1, 2).flatten(2)
 
     def attend_causally(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
         """Self-attention over a whole target at once."""
-        return self.attend(queries, keys_values, None, causal=True)
+        earlier = torch.ones(2 * [queries.shape[1]], dtype=torch.bool, device=self.device).tril()
+        return self.attend(queries, self._pad_keys(keys_values), self.additive_mask(earlier))
 
     def encode(self, sources: Tensor) -> EncodedSources:
         """`sources` is (sentences, length), each ending in EOS and padded on the right."""
@@ -157,29 +163,43 @@ class Network:
         states = embedded + self.positions(real.shape[1])
         for attention, feed_forward in self.encoder_layers:
             queries, keys_values = self._split(self._enter(attention, states))
-            states = self._leave(attention, self.attend(queries, keys_values, mask), states)
+            states = self._leave(attention, self.attend(queries, self._pad_keys(keys_values), mask), states)
             states = self._leave(feed_forward, self._enter(feed_forward, states, relu=True), states)
         if self.encoder_norm:
             states = self.encoder_norm.normalise(states)
         return EncodedSources(
-            [layer.source_keys_values.project(states) for layer in self.decoder_layers], mask
+            [self._pad_keys(layer.source_keys_values.project(states)) for layer in self.decoder_layers], mask
         )
 
     def decode(
-        self, tokens: Tensor, positions: Tensor, sources: EncodedSources, self_attention: SelfAttention
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        sources: EncodedSources,
+        self_attention: SelfAttention,
+        rows: Tensor | None = None,
     ) -> Tensor:
-        """States for `tokens` (sentences, n): the n positions of one target, or one position of n beams."""
+        """States for `tokens` (sentences, n): the n positions of one target, or one position of n beams.
+
+        With `rows`, source i has the target `tokens[rows[i]]`, whose work is shared until a source is read.
+        """
         states = functional.embedding(tokens, self.target_embeddings).add_(positions)
-        return self.decode_embedded(states, sources, self_attention)
+        return self.decode_embedded(states, sources, self_attention, rows)
 
     def decode_embedded(
-        self, states: Tensor, sources: EncodedSources, self_attention: SelfAttention
+        self,
+        states: Tensor,
+        sources: EncodedSources,
+        self_attention: SelfAttention,
+        rows: Tensor | None = None,
     ) -> Tensor:
         """`states` are embeddings with their positions added."""
         for number, layer in enumerate(self.decoder_layers):
             attended = self_attention(number, *self._split(self._enter(layer.self_attention, states)))
             states = self._leave(layer.self_attention, attended, states)
             queries = self._enter(layer.source_attention, states)
+            if number == 0 and rows is not None:
+                states, queries = states.index_select(0, rows), queries.index_select(0, rows)
             attended = self.attend(queries, sources.keys_values[number], sources.mask)
             states = self._leave(layer.source_attention, attended, states)
             states = self._leave(
@@ -192,6 +212,12 @@ class Network:
         logits = linear(states, self.output.T, packed=self._packed_output).float()
         logits[:, self.vocabulary_size :] = -math.inf
         return torch.log_softmax(logits, dim=1, out=logits)
+
+    def _pad_keys(self, keys_values: Tensor) -> Tensor:
+        sentences, count, width = keys_values.shape
+        if not (spare := self.padded_keys(count) - count):
+            return keys_values
+        return torch.cat([keys_values, keys_values.new_zeros(sentences, spare, width)], dim=1)
 
     def _split(self, projected: Tensor) -> tuple[Tensor, Tensor]:
         return projected[..., : self.width], projected[..., self.width :]

@@ -44,8 +44,7 @@ def _score_all(
     read: Callable[[Tensor], list[Result]],
 ) -> list[Result]:
     def run(batch: list[int]) -> list[Result]:
-        padded = (pad([side[index] for index in batch], network.device) for side in (sources, targets))
-        return read(_score(network, *padded))
+        return read(_score(network, *([side[index] for index in batch] for side in (sources, targets))))
 
     # Source lengths run up for one target length and down for the next, so neighbours pad little.
     lengths = [(len(target), len(source)) for source, target in zip(sources, targets, strict=True)]
@@ -55,13 +54,19 @@ def _score_all(
     return run_in_batches(run, [max(pair) + 1 for pair in lengths], budget, order)
 
 
-def _score(network: Network, sources: Tensor, targets: Tensor) -> Tensor:
-    """(sentences, length), 0 at padding."""
+def _score(network: Network, sources: list[Tokens], wanted: list[Tokens]) -> Tensor:
+    """(sentences, length), 0 at padding. In reranking, a whole n-best list wants the same target."""
+    places: dict[tuple[int, ...], int] = {}
+    own = [places.setdefault(tuple(target), len(places)) for target in wanted]
+    distinct = pad(list(map(list, places)), network.device)
+    shared = distinct.new_tensor(own)
+    targets = distinct[shared]
     states = network.decode(
-        shifted(targets),
+        shifted(distinct),
         network.positions(targets.shape[1]),
-        network.encode(sources),
+        network.encode(pad(sources, network.device)),
         network.attend_causally,
+        shared,
     )
     # Padding skips the output layer, and only one block's distributions exist at a time.
     real = targets != PAD
