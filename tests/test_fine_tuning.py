@@ -101,7 +101,7 @@ def test_a_nan_loss_fails_and_the_last_checkpoint_stays(school, tmp_path, monkey
 @both
 def test_bf16_follows_fp32(school, tmp_path, student):
     fp32, bf16 = (
-        curves(school.train(student, tmp_path / name, training={"precision": name, "max_updates": 3}))[0]
+        curves(school.train(student, tmp_path / name, training={"precision": name, "max_updates": 3}))[-1]
         for name in ("fp32", "bf16")
     )
     assert bf16["train_loss"] != fp32["train_loss"]
