@@ -35,6 +35,11 @@ class Results:
         return sorted(self.summary["sentences"], key=lambda split: split == "valid")
 
     @property
+    def methods(self) -> dict[str, dict[str, Any]]:
+        """Each model's settings besides those of its training. All seeds share them."""
+        return {model["name"]: model["method"] for model in self.summary["models"]}
+
+    @property
     def data_name(self) -> str:
         synthetic = ", synthetic data" if self.summary["synthetic"] else ""
         return f"{self.summary['study']} ({self.summary['source']} → {self.summary['target']}{synthetic})"

@@ -115,8 +115,8 @@ def _main(results: Results) -> Table:
         if has_gap
         else "Gap closed is left out: it needs greedy and bsr, with bsr's reward the higher in every seed.",
     ]
-    shares = {model["name"]: model["method"].get("shares", {}) for model in results.summary["models"]}
-    if added := [kind for kind in ("references", "bsr", "ensemble") if shares.get("q", {}).get(kind)]:
+    shares = results.methods.get("q", {}).get("shares", {})
+    if added := [kind for kind in ("references", "bsr", "ensemble") if shares.get(kind)]:
         notes.append(f"Unlike the paper's, this q also learns from the trajectories of {', '.join(added)}.")
     if len({(each["device"], each["threads"]) for each in results.summary["timings"]}) > 1:
         notes.append("These speeds are from different devices or threads: time again with --forcerun speed.")
@@ -186,10 +186,12 @@ def _grids(results: Results) -> Table:
 
 def _students(results: Results) -> Table:
     rows = []
-    for name, method in {model["name"]: model["method"] for model in results.summary["models"]}.items():
+    for name, method in results.methods.items():
         for key, value in method.items():
-            parts = value if isinstance(value, dict) else {None: value}
-            rows += [[name, f"{key}.{part}" if part else key, str(each)] for part, each in parts.items()]
+            if isinstance(value, dict):
+                rows += [[name, f"{key}.{part}", str(each)] for part, each in value.items()]
+            else:
+                rows.append([name, key, str(value)])
     note = "The chosen point's. Each model's model.json also has its learning rate, batch size and dropout."
     title = f"Settings of the tuned students of {results.data_name}"
     return Table(title, note if rows else "No student is tuned.", ["student", "setting", "value"], rows, 2)

@@ -20,7 +20,7 @@ class PrefixCache:
         self.headroom = max(3 * beam, 32)
         self.nodes = self._allocate(sentences, self.headroom)  # (layers, sentences, room, 2 * width)
         self.visible = torch.ones(sentences, 1, 0, dtype=torch.bool, device=network.device)  # by beam, node
-        self._mask = network.additive_mask(self.visible)[:, None]
+        self._mask: Tensor  # set by each step
 
     def add_step(self) -> None:
         """Give each beam a new node, which `attend` then fills layer by layer."""

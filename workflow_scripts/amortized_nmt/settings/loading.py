@@ -64,11 +64,11 @@ def read_yaml(file: Path) -> tuple[dict[str, Any], dict[Key, int]]:
         raise UserError(f"cannot read {file}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        before, pasted, _ = text.partition("\N{NO-BREAK SPACE}".encode())
-        hint = f". Line {len((before + pasted).splitlines())} has a no-break space, which is no space to YAML"
-        raise UserError(
-            f"{file}, line {line}: not valid YAML: {error.problem}{hint * bool(pasted)}"
-        ) from None
+        message = f"{file}, line {line}: not valid YAML: {error.problem}"
+        if (place := text.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+            pasted_line = len(text[: place + 1].splitlines())
+            message += f". Line {pasted_line} has a no-break space, which is no space to YAML"
+        raise UserError(message) from None
     except yaml.reader.ReaderError as error:
         line = text.count(b"\n", 0, error.position) + 1
         raise UserError(f"{file}, line {line}, is not UTF-8 text. Save it as UTF-8") from None
