@@ -206,14 +206,14 @@ def test_the_criterion_is_the_squared_td_error_of_stock_fairseqs_logits(school, 
     model.decoder.layers[1].fc2.weight.data.zero_()  # the target network stays the teacher
     task.prepare_epoch(1, model)
     data, teacher, expected = task.dataset("train"), StockModel(forward.folder).models[0], 0
-    illegal = torch.tensor([BOS, PAD, UNK])
+    illegal, back = torch.tensor([BOS, PAD, UNK]), StockModel(reverse.folder)
     for source, steps, _ in data.experiences[:6]:
         actions = torch.tensor(steps["token"].tolist())
         inputs = torch.tensor([[*source, EOS]]), torch.tensor([len(source) + 1]), actions.roll(1)[None]
         with torch.no_grad():
             own, lagged = (each(*inputs)[0][0] for each in (model, teacher))
         rewards = lagged.log_softmax(dim=1).gather(1, actions[:, None])[:, 0]
-        rewards[-1] += 0.3 * StockModel(reverse.folder).score([actions[:-1].tolist()], [source], 1)[0]
+        rewards[-1] += 0.3 * back.score([actions[:-1].tolist()], [source], 1)[0]
         rewards[:-1] += lagged[1:].index_fill(1, illegal, -torch.inf).amax(dim=1)
         expected += float((own.gather(1, actions[:, None])[:, 0] - rewards).square().sum())
     loss = trainer.get_criterion()(model, data.collater([data[row] for row in range(6)]))[0]

@@ -77,10 +77,9 @@ def test_the_fast_product_is_torchs(sentences, length, has_bias):
     states, weight = torch.randn(length, sentences, 12).transpose(0, 1), torch.randn(20, 12)
     bias = torch.randn(20) if has_bias else None
     with torch.inference_mode():
-        hidden, expected = (
-            linear(states, weight, bias, relu=True),
-            functional.linear(states, weight, bias).relu(),
-        )
+        plain = functional.linear(states, weight, bias)
+        torch.testing.assert_close(linear(states, weight, bias), plain)
+        hidden, expected = linear(states, weight, bias, relu=True), plain.relu()
         torch.testing.assert_close(hidden, expected)
         # The second product borrows the first one's spare rows.
         back = weight.T.contiguous()

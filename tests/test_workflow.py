@@ -202,7 +202,22 @@ def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):
     ("setting", "rerun", "kept"),
     [
         ("resources={training_threads: 2, chunk_sentences: 9, search_batch_tokens: 99}", set(), {"report"}),
-        ("resources={search_threads: 2}", {"speed"}, {"search", "rewards", "train_teacher"}),
+        *(
+            (
+                f"resources={{{change}}}",
+                {"speed"},
+                {
+                    "search",
+                    "decode_student",
+                    "rewards",
+                    "trajectories",
+                    "train_teacher",
+                    "distil",
+                    "fine_tune",
+                },
+            )
+            for change in ("search_threads: 2", "device: cpu")
+        ),
         ("evaluation={bootstrap_samples: 200}", {"scores"}, {"search", "rewards", "speed", "distil"}),
         (
             "kd={training: {dropout: 0.2}}",
@@ -248,6 +263,7 @@ def test_a_missing_tokeniser_stops_before_any_job(study):
         (["pseudo_corpus"], "gather", "distil"),
         (["kd"], "distil", "decode_student"),
         (["kd_beam"], "distil", "tune_reranking"),
+        (["il"], "fine_tune", "trajectories"),
         (["il"], "distil", "trajectories"),
         (["q"], "fine_tune", "distil"),
         (["evaluate"], "scores", "build_report"),
