@@ -41,4 +41,4 @@ publish:
 	test -f "results/$(STUDY)/report.html"
 	mkdir -p "results/published/$(STUDY)"
 	cd "results/$(STUDY)" && cp -R scores.tsv intervals.tsv tuning.tsv tuned.json summary.json tables figures \
-	  report.html $$(ls -d grids 2>/dev/null) "../published/$(STUDY)/"
+	  report.html $$(ls -d grids passes.tsv controls.tsv 2>/dev/null) "../published/$(STUDY)/"

@@ -15,6 +15,7 @@ include: "rules/distillation.smk"
 include: "rules/trajectories.smk"
 include: "rules/fine_tuning.smk"
 include: "rules/evaluation.smk"
+include: "rules/nat.smk"
 include: "rules/report.smk"
 
 rule report:
@@ -41,5 +42,8 @@ for student in STUDENTS:
         name: student
         input: expand(MODEL, seed=SEEDS, model=student)
 
+rule nat:
+    input: expand(MODEL, seed=SEEDS, model=NAT_MODELS or NAT.models)
+
 rule evaluate:
-    input: SCORES
+    input: SCORES, PASSES_SCORES if NAT_MODELS else []

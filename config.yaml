@@ -3,7 +3,7 @@
 
 study: demo                       # results go to results/<study>/
 seeds: [1]                        # every model is trained once for each
-systems: [greedy, beam, bsr, kd, kd_beam, il, q]  # what the report compares
+systems: [greedy, beam, bsr, kd, kd_beam, il, q, nat, nat_mlm, nat_mrt]  # what the report compares
 
 corpus:
   source: de                      # language codes; they name files and choose BLEU's tokeniser
@@ -101,6 +101,40 @@ q:                                # Q learning, from the forward teacher
     warmup_updates: 20
     max_updates: 800
     batch_tokens: 800
+
+nat:                              # the non-autoregressive masked language model
+  data: bsr                       # the pseudo-corpus that it learns from; or beam, or references
+  model: {}                       # changes to `model`
+  training: {max_updates: 2500}   # changes to `training`
+  length_weight: 0.1              # of the length head's loss
+  validation_passes: 10           # checkpoints are compared at this many, with one length
+  passes: 10                      # of the systems; nat_p4 in `systems` is nat at 4
+  length_beam: 3                  # lengths decoded for each sentence
+  curve_passes: [1, 2, 3, 4, 6, 8, 10]  # of the figure of quality against passes
+  mrt:                            # minimum risk training: what every variant starts from
+    alpha: 0.5                    # its weight beside the masked loss
+    select: multinomial           # how hypotheses are made; or argmax, temperature, top_k, nucleus
+    risk: bleu                    # or gleu, chrf++, constant, noisy_channel
+    baseline: others              # the other hypotheses' mean; or none, running_mean, critic
+    hypotheses: 4                 # K, a sentence
+    rollout_passes: 2             # in which they are decoded
+    temperature: 0.5              # each for the `select` of its name
+    top_k: 10
+    top_p: 0.9                    # for nucleus
+    risk_scale: 1                 # multiplies the risk
+    baseline_decay: 0.9           # of the running mean, an update
+    critic_learning_rate: 1e-3
+    data: null                    # null is that of pre-training
+    selection: last               # the checkpoint to keep; or bleu
+    training:                     # the keys of `training`; nothing is inherited
+      learning_rate: 5e-4
+      warmup_updates: 20
+      max_updates: 200
+      validate_updates: 50
+      batch_tokens: 800
+  variants:                       # each is a system nat_<name>, with its changes to `mrt`
+    mlm: {alpha: 0}               # the control: the same updates without MRT
+    mrt: {}
 
 search:
   baseline_beam: 5                # for the systems beam and kd_beam

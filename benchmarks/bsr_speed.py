@@ -18,25 +18,9 @@ from amortized_nmt.search.products import linear
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.tokens import Candidate, Tokens, best_candidate
 from stock_fairseq import StockModel
+from timing import best_size, seconds_for
 
 Lists = list[list[Candidate]]
-
-
-def seconds_for(run: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    run()
-    return time.perf_counter() - started
-
-
-def best_size(name: str, run: Callable[[int], object], size: int) -> int:
-    """Try powers of two until the fastest has a slower one on each side."""
-    run(size)  # warm up
-    seconds: dict[int, float] = {}
-    while untried := [each for each in (size, size // 2, size * 2) if each and each not in seconds]:
-        seconds |= {each: seconds_for(lambda each=each: run(each)) for each in untried}  # type: ignore[misc]
-        size = min(seconds, key=seconds.__getitem__)
-    print(f"{name}: " + ", ".join(f"{each}: {seconds[each]:.2f} s" for each in sorted(seconds)))
-    return size
 
 
 def with_reverse_scores(reverse: StockModel, sources: list[Tokens], lists: Lists, batch: int) -> Lists:

@@ -13,6 +13,7 @@ from amortized_nmt.tokens import Candidate, Tokens
 # isort: split
 from fairseq import checkpoint_utils
 from fairseq.data import LanguagePairDataset
+from fairseq.iterative_refinement_generator import IterativeRefinementGenerator
 from fairseq.sequence_generator import SequenceGenerator
 from fairseq.sequence_scorer import SequenceScorer
 
@@ -37,6 +38,22 @@ class StockModel:
             ):
                 lists[index] = [Candidate(each["tokens"][:-1].tolist(), _total(each)) for each in found]
         return [lists[index] for index in range(len(sources))]
+
+    @torch.inference_mode()
+    def refine(
+        self, sources: Sequence[Tokens], passes: int, length_beam: int, batch_sentences: int
+    ) -> list[Candidate]:
+        """As with `--iter-decode-force-max-iter`, without which it can stop with masks in its output."""
+        generator = IterativeRefinementGenerator(
+            self.dictionary, max_iter=passes - 1, beam_size=length_beam, adaptive=False
+        )
+        best = {}
+        for batch in self._batches(sources, None, batch_sentences):
+            for index, (found,) in zip(
+                batch["id"].tolist(), generator.generate(self.models, batch), strict=True
+            ):
+                best[index] = Candidate(found["tokens"][1:-1].tolist(), _total(found))
+        return [best[index] for index in range(len(sources))]
 
     @torch.inference_mode()
     def score(

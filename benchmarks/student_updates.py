@@ -20,9 +20,9 @@ from amortized_nmt.settings.training import FineTuning, Imitation, QLearning, Tr
 from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.students.fine_tuning import Lesson
-from amortized_nmt.students.launch import STUDENTS, job_from
+from amortized_nmt.students.launch import STUDENTS
 from amortized_nmt.students.replay import Experience, TrajectoryBatches
-from amortized_nmt.training.launch import build_trainer
+from amortized_nmt.training.launch import build_trainer, job_from
 from amortized_nmt.training.task import Batch, Task
 
 

@@ -10,7 +10,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.metrics import bleu_metric
 from amortized_nmt.settings.loading import load_study, require_corpus_files
 from amortized_nmt.settings.schema import Download
-from amortized_nmt.systems import REFERENCE, SYSTEMS
+from amortized_nmt.systems import REFERENCE, SYSTEMS, system_named
 
 # A --configfile replaces config.yaml. Snakemake would merge the two, and leak the demo into every study.
 try:
@@ -73,7 +73,7 @@ def text(split, languages=LANGUAGES):
 
 
 def one_of(names):
-    return "|".join(names)
+    return "|".join(names) or "(?!)"  # which nothing matches
 
 
 wildcard_constraints:

@@ -35,7 +35,7 @@ rule select:
     log:
         f"{LOGS}/select.{{system}}.{{split}}.seed{{seed}}.log",
     wildcard_constraints:
-        system=one_of(SYSTEMS),
+        system=one_of(dict.fromkeys([*SYSTEMS, *STUDY.systems])),
     shell:
         job(
             "select",
@@ -81,6 +81,7 @@ rule speed:
         timed_threads=lambda wildcards, threads: str(min(threads, RESOURCES.search_threads)),
     params:
         precision=STUDY.search.precision,
+        passes=passes_of,
         sentences=STUDY.evaluation.speed_sentences,
         conditions=(RESOURCES.device, RESOURCES.search_threads),  # a table must not mix them
     shell:
@@ -88,7 +89,7 @@ rule speed:
             "speed",
             "--models {input.models:q} --sources {input.sources:q} --beam {wildcards.beam}"
             " --sentences {params.sentences} --precision {params.precision} --device {resources.device}"
-            " --timed-threads {resources.timed_threads} --timing {output:q}",
+            " --timed-threads {resources.timed_threads} --passes {params.passes} --timing {output:q}",
         )
 
 

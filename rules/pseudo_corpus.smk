@@ -4,8 +4,8 @@ PSEUDO = f"{RESULTS}/pseudo/seed{{seed}}/{{system}}.txt"
 PSEUDO_SOURCE = f"{RESULTS}/pseudo/seed{{seed}}/source.txt"
 DISTILLED_FROM = {"kd": "bsr", "kd_beam": "beam"}
 # What the target `pseudo_corpus` makes: what the study's students need, or `bsr` if it has none.
-READS = DISTILLED_FROM | {"il": "bsr"}
-PSEUDO_SYSTEMS = sorted({READS[name] for name in STUDY.systems if name in READS} or {"bsr"})
+READS = DISTILLED_FROM | {"il": "bsr"} | {name: STUDY.nat.data_of(name) for name in STUDY.nat.models}
+PSEUDO_SYSTEMS = sorted({READS.get(system_named(name).model) for name in STUDY.systems} & {"bsr", "beam"} or {"bsr"})
 SHARDS = [f"train.{number + 1}of{STUDY.pseudo_corpus.shards}" for number in range(STUDY.pseudo_corpus.shards)]
 
 

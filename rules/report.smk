@@ -1,11 +1,13 @@
 """Tables, the figure and the page."""
 
-from amortized_nmt.report import FIGURE_FILES, TABLE_FILES
+import json
+
+from amortized_nmt.report import figure_files, table_files
 
 SUMMARY = f"{RESULTS}/summary.json"
 REPORT = f"{RESULTS}/report.html"
 MAIN_TABLE = f"{RESULTS}/tables/main.md"
-TRAINED = dict.fromkeys([*TEACHERS, *(SYSTEMS[name].model for name in STUDY.systems)])
+TRAINED = dict.fromkeys([*TEACHERS, *(system_named(name).model for name in STUDY.systems), *NAT_MODELS])
 
 
 rule summary:
@@ -29,6 +31,7 @@ rule summary:
         seeds=SEEDS,
         splits=SPLITS,
         samples=STUDY.evaluation.bootstrap_samples,
+        refinement=lambda _: json.dumps(NAT.described(NAT_MODELS)),
     shell:
         job(
             "summary",
@@ -36,7 +39,7 @@ rule summary:
             " --systems {params.systems} --seeds {params.seeds} --splits {params.splits}"
             " --samples {params.samples} --references {input.references:q} --cleaning {input.cleaning:q}"
             " --tuned {input.tuned:q} --models {input.models:q} --grids {input.grids:q}"
-            " --timings {input.timings:q} --summary {output:q}",
+            " --timings {input.timings:q} --refinement {params.refinement:q} --summary {output:q}",
         )
 
 
@@ -46,17 +49,18 @@ rule build_report:
         intervals=INTERVALS,
         grid=TUNING_GRID,
         summary=SUMMARY,
+        passes=PASSES_SCORES if NAT_MODELS else [],
     output:
         page=REPORT,
-        tables=[f"{RESULTS}/tables/{name}" for name in TABLE_FILES],
-        figures=[f"{RESULTS}/figures/{name}" for name in FIGURE_FILES],
+        tables=[f"{RESULTS}/tables/{name}" for name in table_files(bool(NAT_MODELS))],
+        figures=[f"{RESULTS}/figures/{name}" for name in figure_files(bool(NAT_MODELS))],
     log:
         f"{LOGS}/report.log",
     shell:
         job(
             "report",
             "--intervals {input.intervals:q} --grid {input.grid:q} --summary {input.summary:q}"
-            " --tables {output.tables:q} --figures {output.figures:q} --page {output.page:q}",
+            " --passes {input.passes:q} --tables {output.tables:q} --figures {output.figures:q} --page {output.page:q}",
         )
 
 

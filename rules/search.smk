@@ -1,15 +1,27 @@
 """Search a held-out set or a shard of the training sources, and store the n-best lists.
 
-A decoder is a model's name, or `bsr` for both teachers. No path here holds γ, so no search depends on it.
+A decoder is a model's name, or `bsr` for both teachers. A non-autoregressive one adds its passes, as in
+`nat.p10`. No path here holds γ, so no search depends on it.
 """
 
 NBEST = f"{WORK}/nbest/seed{{seed}}/{{part}}/{{decoder}}.b{{beam}}.nbest"
 SHARD = f"{WORK}/shards/{{part}}.txt"
+SEARCH_ARGUMENTS = (
+    "--sources {input.sources:q} --models {input.models:q} --beam {wildcards.beam}"
+    " --precision {params.precision} --device {resources.device}"
+    " --batch-tokens {resources.batch_tokens} --chunk-sentences {resources.chunk_sentences}"
+    " --state {STATE}/search.{wildcards.decoder}.b{wildcards.beam}.{wildcards.part}.seed{wildcards.seed}"
+    " --nbest {output:q}"
+)
 
 
 def decoder_models(wildcards):
-    names = TEACHERS if wildcards.decoder == "bsr" else [wildcards.decoder]
+    names = TEACHERS if wildcards.decoder == "bsr" else [wildcards.decoder.partition(".")[0]]
     return [model(name, wildcards.seed) for name in names]
+
+
+def passes_of(wildcards):
+    return wildcards.decoder.partition(".p")[2] or "None"
 
 
 def sources_of(wildcards):
@@ -35,14 +47,7 @@ rule search:
     params:
         precision=STUDY.search.precision,
     shell:
-        job(
-            "search",
-            "--sources {input.sources:q} --models {input.models:q} --beam {wildcards.beam}"
-            " --precision {params.precision} --device {resources.device}"
-            " --batch-tokens {resources.batch_tokens} --chunk-sentences {resources.chunk_sentences}"
-            " --state {STATE}/search.{wildcards.decoder}.b{wildcards.beam}.{wildcards.part}.seed{wildcards.seed}"
-            " --nbest {output:q}",
-        )
+        job("search", SEARCH_ARGUMENTS)
 
 
 use rule search as decode_student with:

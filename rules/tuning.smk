@@ -45,11 +45,13 @@ def tuned_beam():
 
 def search_of(name):
     """The wildcards `decoder` and `beam` of a system's search."""
-    system = SYSTEMS[name]
+    system = system_named(name)
+    if system.method == "refine":
+        return {"decoder": f"{system.model}.p{system.passes or STUDY.nat.passes}", "beam": STUDY.nat.length_beam}
     if system.method == "bsr":
         return {"decoder": "bsr", "beam": tuned_beam()}
     return {"decoder": system.model, "beam": STUDY.search.baseline_beam if system.method == "beam" else 1}
 
 
 def tuned_if_reranked(wildcards):
-    return [TUNED] if SYSTEMS[wildcards.system].method == "bsr" else []
+    return [TUNED] if system_named(wildcards.system).method == "bsr" else []

@@ -1,5 +1,6 @@
 # Every stage at toy size, on synthetic text. It checks an installation; its scores mean nothing.
 study: smoke
+systems: [greedy, beam, bsr, kd, kd_beam, il, q]  # nat and nat_mrt are set up too, and take a minute more
 
 corpus:
   source: de
@@ -31,6 +32,18 @@ q:
   value_updates: 5
   round_trajectories: 100
   wide_beam: 6
+
+nat:
+  passes: 3
+  validation_passes: 3
+  length_beam: 1
+  curve_passes: [1, 3]
+  mrt:
+    hypotheses: 2
+    rollout_passes: 2
+    training: {learning_rate: 1e-3, warmup_updates: 2, max_updates: 10, batch_tokens: 500}
+  variants:
+    mrt: {risk: noisy_channel, risk_scale: 0.01}
 
 search:
   baseline_beam: 3

@@ -33,6 +33,11 @@ def reverse(corpus):
 
 
 @pytest.fixture(scope="session")
+def nat(corpus):
+    return Model(corpus.pretrain(corpus.folder / "nat", max_updates=400), any_kind=True)
+
+
+@pytest.fixture(scope="session")
 def school(corpus, forward, reverse, tmp_path_factory):
     return School(corpus, forward, reverse, tmp_path_factory.mktemp("school"))
 

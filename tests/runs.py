@@ -32,3 +32,9 @@ def curves(model):
 def same_weights(left, right):
     left, right = read_weights(left), read_weights(right)
     return all(torch.equal(left[name], right[name]) for name in left)
+
+
+def flat_weights(model):
+    # A key's bias has no true gradient, so Adam turns its rounding errors into whole steps.
+    weights = read_weights(model)
+    return torch.cat([weights[name].flatten() for name in sorted(weights) if "k_proj.bias" not in name])

@@ -11,9 +11,9 @@ from amortized_nmt.pseudo.trajectories import make_trajectories
 from amortized_nmt.settings.schema import BleuForLanguage
 from amortized_nmt.stored.tuned import Tuned, write_tuned
 from amortized_nmt.students.fine_tuning import Lesson
-from amortized_nmt.students.launch import STUDENTS, fine_tune, job_from
+from amortized_nmt.students.launch import STUDENTS, fine_tune
 from amortized_nmt.training.binarize import binarize
-from amortized_nmt.training.launch import build_trainer
+from amortized_nmt.training.launch import build_trainer, job_from
 from tiny import MAX_LENGTH
 
 GAMMA = 0.5

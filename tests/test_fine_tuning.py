@@ -9,10 +9,9 @@ import pytest
 import torch
 
 from amortized_nmt.errors import ExpectedError, UserError
-from amortized_nmt.stored.model_folder import read_weights
 from amortized_nmt.students.fine_tuning import FineTuningTask
 from amortized_nmt.students.launch import fine_tune
-from runs import curves, interrupt_after, same_weights
+from runs import curves, flat_weights, interrupt_after, same_weights
 from tiny import TinyCorpus
 
 both = pytest.mark.parametrize("student", ["il", "q"])
@@ -54,12 +53,6 @@ def test_a_killed_job_resumes_to_the_same_weights(school, tmp_path, student):
     assert "resuming at update" in subprocess.run(job_words(arguments), capture_output=True, text=True).stderr
     assert curves(arguments["model"]) == curves(whole)
     assert same_weights(arguments["model"], whole)
-
-
-def flat_weights(model):
-    # A key's bias has no true gradient, so Adam turns its rounding errors into whole steps.
-    weights = read_weights(model)
-    return torch.cat([weights[name].flatten() for name in sorted(weights) if "k_proj.bias" not in name])
 
 
 # At λ = 0, the first errors of an anchored q are mostly rounding, which Adam would magnify in the same way.

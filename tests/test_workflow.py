@@ -168,7 +168,7 @@ def test_the_page_escapes_text_gives_its_caveats_and_needs_no_torch(results, tmp
     write_json(tmp_path / "summary.json", summary)
     inputs = results / "intervals.tsv", results / "tuning.tsv", tmp_path / "summary.json"
     build_report(
-        *inputs, [], [tmp_path / "quality_speed.svg", tmp_path / "curves.svg"], tmp_path / "page.html"
+        *inputs, [], [tmp_path / "quality_speed.svg", tmp_path / "curves.svg"], tmp_path / "page.html", []
     )
     for text in ("&lt;script&gt;&amp;", "speeds are from different devices", "the trajectories of bsr."):
         assert text in (tmp_path / "page.html").read_text()

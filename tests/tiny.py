@@ -6,6 +6,8 @@ from pathlib import Path
 
 from amortized_nmt.corpus.subwords import learn_subwords
 from amortized_nmt.corpus.synthetic.splits import write_corpus
+from amortized_nmt.nat.launch import pretrain
+from amortized_nmt.settings.nat import MaskedTraining
 from amortized_nmt.settings.schema import Architecture, BleuForLanguage, Subwords, Synthetic
 from amortized_nmt.settings.training import Training
 from amortized_nmt.training.binarize import binarize
@@ -59,6 +61,16 @@ class TinyCorpus:
             "cpu",
             checkpoint_minutes,
             devices,
+        )
+        return model
+
+    def pretrain(self, model, form=None, devices=1, **training):
+        pretrain(
+            *(self.data, self.texts["valid"], self.subwords, ["de", "en"]),
+            *(Architecture(**FORM | (form or {})), Training(**TRAINING | training), MaskedTraining()),
+            *(BleuForLanguage(language="en"), MAX_LENGTH, 1, model.with_name(f"{model.name}.state"), model),
+            device="cpu",
+            devices=devices,
         )
         return model
 

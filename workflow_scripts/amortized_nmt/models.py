@@ -12,11 +12,17 @@ from amortized_nmt.tokens import Tokens, length_cap
 
 
 class Model:
-    def __init__(self, folder: Path, device: str = "auto", precision: str = "fp32") -> None:
+    def __init__(
+        self, folder: Path, device: str = "auto", precision: str = "fp32", any_kind: bool = False
+    ) -> None:
+        """Without `any_kind`, it must be able to score and search from left to right."""
         chosen_device = choose_device(device)
         self.folder = folder
         self.precision = choose_precision(precision, chosen_device)
         self.description = model_folder.read_description(folder)
+        self.refines = self.description.kind == "cmlm"
+        if self.refines and not any_kind:
+            raise UserError(f"{folder} is non-autoregressive, so it cannot give rewards or rerank")
         self.vocabulary = Vocabulary(folder / model_folder.SUBWORDS)
         weights = model_folder.read_weights(folder)
         try:
@@ -30,6 +36,8 @@ class Model:
             )
         except (KeyError, IndexError) as error:
             raise UserError(f"{folder}: its weights do not fit {model_folder.DESCRIPTION}: {error}") from None
+        if self.refines != (self.network.length_head is not None):
+            raise UserError(f"{folder}: its weights are not of the kind that {model_folder.DESCRIPTION} says")
         if (
             self.vocabulary.checksum != self.description.subwords_sha256
             or len(self.vocabulary) != self.network.vocabulary_size

@@ -1,9 +1,10 @@
 """The systems that a study can compare. Rules, evaluation and the report all read this list."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
-Method = Literal["greedy", "beam", "bsr"]
+Method = Literal["greedy", "beam", "bsr", "refine"]
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class System:
     description: str
     colour: str  # from the Okabe-Ito palette, which colour-blind readers can tell apart
     marker: str  # matplotlib's name for a shape
+    passes: int | None = None  # of refinement, where the system's name gives them
 
 
 SYSTEMS = {
@@ -33,3 +35,19 @@ SYSTEMS = {
 
 REFERENCE = "reference"
 """The corpus's own translations. They get rewards, and no BLEU or speed."""
+
+_NON_AUTOREGRESSIVE = re.compile(r"(?P<model>nat(?:_[\w-]+?)??)(?:_p(?P<passes>[1-9]\d{0,8}))?", re.ASCII)
+
+
+def system_named(name: str) -> System | None:
+    """One of `SYSTEMS`, `nat` or `nat_<variant>`. The last two may end in `_p<passes>`."""
+    if not (parts := _NON_AUTOREGRESSIVE.fullmatch(name)):
+        return SYSTEMS.get(name)
+    model, passes = parts["model"], int(parts["passes"]) if parts["passes"] else None
+    if passes:
+        description = f"{model}, decoded in {passes} pass{'es' * (passes > 1)}"
+    elif model == "nat":
+        description = "a non-autoregressive masked language model, decoded by iterative refinement"
+    else:
+        description = "nat, fine-tuned: see the table of non-autoregressive models"
+    return System(model, "refine", description, "#332288", "h", passes)

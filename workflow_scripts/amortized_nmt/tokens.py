@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 BOS, PAD, EOS, UNK = 0, 1, 2, 3
 RESERVED_IDS = 4
+MASK = UNK  # as in fairseq's masked model
+DEFAULT_PASSES = 10
 
 Tokens = list[int]
 """A sentence without its end-of-sentence token."""

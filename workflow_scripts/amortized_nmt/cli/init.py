@@ -10,7 +10,7 @@ from amortized_nmt.cli.packaged import WORKFLOW
 from amortized_nmt.corpus.text import COMPRESSED_SUFFIXES, ENCODING_FLAG, read_pairs
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
-from amortized_nmt.settings.loading import validate_study
+from amortized_nmt.settings.loading import validate_study, with_bases
 from amortized_nmt.stored.atomic import publishing_text
 
 FEWEST_PAIRS = {"small": 0, "base": 100_000, "big": 3_000_000}
@@ -34,19 +34,25 @@ def init_study(
         splits = {"train": train or [], "valid": valid or [], "test": test or []}
         content = _own_corpus(folder, preset, source, target, splits, encoding)
     else:
-        content = _whole_study(preset or "demo")
+        content = _whole_study(folder, preset or "demo")
     with publishing_text(config) as file:
         file.write(content)
     log.info(f"wrote {config}. Start the study with: amortized-nmt run {shlex.quote(str(folder))}")
 
 
-def _whole_study(preset: str) -> str:
+def _whole_study(folder: Path, preset: str) -> str:
+    """A preset that extends another brings that file along."""
     studies = {"demo": WORKFLOW / "config.yaml"}
     studies |= {file.stem: file for file in sorted(WORKFLOW.glob("studies/*.yaml"))}
     if preset in FEWEST_PAIRS:
         raise UserError(f"the preset {preset} holds no data: add --train, --valid and --test")
     if preset not in studies:
         raise UserError(f"there is no preset {preset}: choose from {', '.join([*studies, *FEWEST_PAIRS])}")
+    for base, *_ in with_bases(studies[preset])[:-1]:
+        if (folder / base.name).exists():
+            raise UserError(f"{folder / base.name} exists already: choose another folder")
+        with publishing_text(folder / base.name) as file:
+            file.write(base.read_text(encoding="utf-8"))
     return studies[preset].read_text(encoding="utf-8")
 
 

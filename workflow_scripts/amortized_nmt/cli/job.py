@@ -34,6 +34,8 @@ JOBS = {
     "binarize": "training.binarize:binarize",
     "train": "training.launch:train",
     "fine_tune": "students.launch:fine_tune",
+    "pretrain_nat": "nat.launch:pretrain",
+    "tune_nat": "nat.launch:tune_variant",
     "trajectories": "pseudo.trajectories:make_trajectories",
     "gather_trajectories": "pseudo.trajectories:gather_trajectories",
     "grid": "evaluation.grids:write_grid",
@@ -47,6 +49,8 @@ JOBS = {
     "rewards": "evaluation.rewards:write_rewards",
     "speed": "evaluation.speed:measure_speed",
     "scores": "evaluation.scores:write_scores",
+    "decode_at_passes": "pseudo.passes:decode_at_passes",
+    "score_passes": "evaluation.passes:write_passes",
     "summary": "evaluation.summary:write_summary",
     "report": "report.build:build_report",
 }

@@ -14,7 +14,8 @@ from amortized_nmt import __version__
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.process import prepare_process
 from amortized_nmt.progress import log
-from amortized_nmt.settings.values import MAX_BEAM, known_encoding
+from amortized_nmt.settings.values import MAX_BEAM, MAX_PASSES, known_encoding
+from amortized_nmt.tokens import DEFAULT_PASSES
 
 
 def _number(kind: Callable[[str], float], low: float, high: float, wanted: str) -> Callable[[str], float]:
@@ -52,7 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     init = command("init", "init:init_study", "write DIR/config.yaml for a new study")
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument(
-        "--preset", metavar="NAME", help="demo, smoke or multi30k; with --train: small, base or big"
+        "--preset",
+        metavar="NAME",
+        help="demo, smoke, multi30k or multi30k_mrt; with --train: small, base or big",
     )
     for side in ("source", "target"):
         init.add_argument(
@@ -76,6 +79,12 @@ def _parser() -> argparse.ArgumentParser:
         type=_number(int, 1, MAX_BEAM, f"a whole number from 1 to {MAX_BEAM:,}"),
         metavar="B",
         help="beam width (default: 1, which is greedy; 50 with --reverse)",
+    )
+    translate.add_argument(
+        "--passes",
+        type=_number(int, 1, MAX_PASSES, f"a whole number from 1 to {MAX_PASSES}"),
+        metavar="N",
+        help=f"of a non-autoregressive model, whose --beam is one of lengths (default: {DEFAULT_PASSES})",
     )
     translate.add_argument("--reverse", type=Path, metavar="MODEL", help="rerank the beam with this model")
     translate.add_argument(

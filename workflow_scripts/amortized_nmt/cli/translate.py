@@ -20,6 +20,7 @@ _CHUNK_CANDIDATES = 5000  # enough to sort into good batches, few enough for ste
 def translate(
     model: Path,
     beam: int | None,
+    passes: int | None,
     reverse: Path | None,
     gamma: float | None,
     nbest: Path | None,
@@ -32,7 +33,7 @@ def translate(
     if nbest and (not nbest.parent.is_dir() or (nbest.exists() and not nbest.is_file())):
         raise UserError(f"--nbest: {nbest} should be a plain file, in a folder that exists")
     beam = beam or (_RERANKING_BEAM if reverse else 1)
-    translator = Translator([model, reverse] if reverse else [model], beam, device, precision)
+    translator = Translator([model, reverse] if reverse else [model], beam, device, precision, passes=passes)
     lines = decode_lines(sys.stdin.buffer, _INPUT, encoding, ENCODING_FLAG)
     chunk_size = 1 if sys.stdin.isatty() else max(250, _CHUNK_CANDIDATES // beam)
     progress = Progress("sentences", total=None)

@@ -1,5 +1,8 @@
 """sacrebleu's metrics, set up from a study's settings."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 from sacrebleu.metrics import BLEU, CHRF
 
 from amortized_nmt.errors import UserError
@@ -8,13 +11,16 @@ from amortized_nmt.settings.schema import BleuForLanguage
 REWARD_PARTS = ["forward_reward", "reverse_reward"]
 
 
-def bleu_metric(settings: BleuForLanguage, references: list[str] | None = None) -> BLEU:
+def bleu_metric(
+    settings: BleuForLanguage, references: list[str] | None = None, sentences: bool = False
+) -> BLEU:
     """With `references`, they are tokenised once, and `corpus_score` takes None in their place."""
     try:
         return BLEU(
             trg_lang=settings.language.replace("_", "-").split("-")[0].lower(),
             tokenize=settings.tokenizer,
             lowercase=settings.lowercase,
+            effective_order=sentences,  # a short sentence has no 4-gram
             force=True,  # the corpus stage has already warned of tokenised text
             references=None if references is None else [references],
         )
@@ -25,6 +31,37 @@ def bleu_metric(settings: BleuForLanguage, references: list[str] | None = None) 
         ) from None
 
 
-def chrf_metric(references: list[str]) -> CHRF:
-    """sacrebleu's default chrF, which is always cased."""
-    return CHRF(references=[references])
+def chrf_metric(references: list[str], word_order: int = 0) -> CHRF:
+    """sacrebleu's default chrF, which is always cased. With a `word_order` of 2 it is chrF++."""
+    return CHRF(word_order=word_order, references=[references])
+
+
+SentenceMetric = Callable[[str, str], float]
+"""(hypothesis, reference) -> a score from 0 to 1."""
+
+
+def _sentence_bleu(settings: BleuForLanguage) -> SentenceMetric:
+    """With sacrebleu's exponential smoothing."""
+    metric = bleu_metric(settings, sentences=True)
+    return lambda hypothesis, reference: metric.sentence_score(hypothesis, [reference]).score / 100
+
+
+def _sentence_gleu(settings: BleuForLanguage) -> SentenceMetric:
+    """NLTK's, on the words that BLEU sees."""
+    from nltk.translate.gleu_score import sentence_gleu  # here, because it is slow to import
+
+    tokenise = bleu_metric(settings).tokenizer
+
+    def words(text: str) -> list[str]:
+        return tokenise(text.lower() if settings.lowercase else text).split()
+
+    return lambda hypothesis, reference: sentence_gleu([words(reference)], words(hypothesis))
+
+
+def _sentence_chrf(_: BleuForLanguage) -> SentenceMetric:
+    # A sentence's hypotheses come together, so its reference's n-grams are counted once.
+    against = lru_cache(1)(lambda reference: chrf_metric([reference], word_order=2))
+    return lambda hypothesis, reference: against(reference).corpus_score([hypothesis], None).score / 100
+
+
+SENTENCE_METRICS = {"bleu": _sentence_bleu, "gleu": _sentence_gleu, "chrf++": _sentence_chrf}

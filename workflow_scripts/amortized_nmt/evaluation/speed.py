@@ -11,6 +11,7 @@ import torch
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.search.batching import default_batch_tokens
 from amortized_nmt.search.devices import device_name
+from amortized_nmt.search.scoring import SHARE_OF_SEARCH_BATCH
 from amortized_nmt.stored.atomic import write_json
 from amortized_nmt.tokens import best_candidate
 from amortized_nmt.translator import Translator
@@ -28,10 +29,11 @@ def measure_speed(
     timing: Path,
     precision: str = "fp32",
     device: str = "auto",
+    passes: int | None = None,
 ) -> None:
     """Loading the models is not timed. The reported pass is a fresh one, not the luckiest of the sweep."""
     torch.set_num_threads(timed_threads)
-    translator = Translator(models, beam, device, precision)
+    translator = Translator(models, beam, device, precision, passes=passes)
     model = translator.forward
     lines = list(islice(filter(str.strip, read_lines(sources)), sentences))
     # Cut long lines now, so that their warnings are not written while the clock runs.
@@ -49,12 +51,14 @@ def measure_speed(
 
     translator.search(lines[:32], str(sources))  # warm up
     whole_sample = len(encoded) * (max(map(len, encoded)) + 1) * beam  # padded tokens
+    whole_sample *= SHARE_OF_SEARCH_BATCH if passes else 1
     batch_tokens = best_power_of_two(rate, default_batch_tokens(model.network.device), whole_sample)
     measured = {
         "sentences_per_second": rate(batch_tokens),
         "sentences": len(lines),
         "batch_tokens": batch_tokens,
         "beam": beam,
+        "passes": passes,
         "precision": model.precision,
         "device": device_name(model.network.device),
         "threads": timed_threads,

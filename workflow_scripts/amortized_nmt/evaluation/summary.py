@@ -1,5 +1,6 @@
 """`summary.json`: what the report says about a study besides its scores, so that it needs no model."""
 
+import json
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
@@ -29,8 +30,9 @@ def write_summary(
     grids: list[Path],
     timings: list[Path],
     summary: Path,
+    refinement: str = "{}",
 ) -> None:
-    """`timings` comes in the order of the product of systems and seeds."""
+    """`timings` comes in the order of the product of systems and seeds. `refinement` is JSON."""
     descriptions = [(folder, read_description(folder)) for folder in models]
     content = {
         "format_version": FORMAT_VERSION,
@@ -54,6 +56,7 @@ def write_summary(
             for folder, each in descriptions
         ],
         "grids": {grid.stem: read_tsv(grid) for grid in grids},
+        "refinement": json.loads(refinement),
         "timings": [
             {"system": system, "seed": seed, **read_json(path)}
             for (system, seed), path in zip(product(systems, seeds), timings, strict=True)

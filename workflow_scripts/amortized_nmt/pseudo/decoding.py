@@ -22,11 +22,14 @@ def search_file(
     device: str = "auto",
     batch_tokens: int | None = None,
     chunk_sentences: int = 1000,
+    passes: int | None = None,
 ) -> None:
     """Store each line's n-best list. A second model in `models` adds reverse scores."""
-    translator = Translator(models, beam, device, precision, batch_tokens)
+    translator = Translator(models, beam, device, precision, batch_tokens, passes)
     model, total = translator.forward, count_lines(sources)
-    key = fingerprint([ALGORITHM_VERSION, beam, model.precision], [sources, *models])
+    key = fingerprint(
+        [ALGORITHM_VERSION, beam, model.precision, *([passes] if passes else [])], [sources, *models]
+    )
 
     def search(lines: list[str], first_line: int) -> bytes:
         return pack_chunk(translator.search(lines, str(sources), first_line))

@@ -8,10 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from amortized_nmt.report.results import Results
-from amortized_nmt.systems import SYSTEMS
+from amortized_nmt.report.styles import Style, styles_of
 
 _COLUMNS = 3
-_TEACHER_COLOURS = {"forward": "#000000", "reverse": "#999999"}
 _PANELS = {
     "training loss": ["train_loss"],
     "validation BLEU": ["valid_bleu"],
@@ -22,35 +21,45 @@ _PANELS = {
     "TD error": ["td_error"],
     "real return and predicted value (dashed)": ["real_return", "predicted_value"],
     "γ": ["gamma"],
+    "masked-token loss": ["masked_loss"],
+    "length loss": ["length_loss"],
+    "risk of the hypotheses": ["risk"],
 }
 
 
 def training_curves(results: Results) -> Figure:
-    """Models that have the same columns share their panels."""
-    groups: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    """Models that have the same columns share their panels, apart from `nat`, which starts afresh."""
+    groups: dict[tuple[tuple[str, ...], bool], list[dict[str, Any]]] = {}
     for model in results.summary["models"]:
         titles = tuple(title for title, columns in _PANELS.items() if columns[0] in model["curves"])
-        groups.setdefault(titles, []).append(model)
-    rows = [math.ceil(len(titles) / _COLUMNS) for titles in groups]
+        groups.setdefault((titles, model["name"] == "nat"), []).append(model)
+    rows = [math.ceil(len(titles) / _COLUMNS) for titles, _ in groups]
     heights = [0.4 + 2 * count for count in rows]  # inches
     figure = Figure(figsize=(10, sum(heights)), layout="constrained")
     parts = figure.subfigures(len(groups), squeeze=False, height_ratios=heights)[:, 0]
-    for part, count, (titles, models) in zip(parts, rows, groups.items(), strict=True):
+    for part, count, ((titles, _), models) in zip(parts, rows, groups.items(), strict=True):
         names = list(dict.fromkeys(model["name"] for model in models))
-        part.suptitle(f"{', '.join(names)} on {results.data_name}", fontsize=11, fontweight="bold")
+        named = ", ".join(names) if len(names) <= 4 else f"{len(names)} variants"
+        part.suptitle(f"{named} on {results.data_name}", fontsize=11, fontweight="bold")
         for number, title in enumerate(titles, 1):
             axes = part.add_subplot(count, _COLUMNS, number)
-            _draw(axes, title, models)
+            _draw(axes, title, models, styles_of(results))
             if number == 1 and len(names) > 1:
                 lines = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-                axes.legend(lines.values(), lines, frameon=False, fontsize=8)
+                axes.legend(
+                    lines.values(),
+                    lines,
+                    frameon=False,
+                    fontsize=8 if len(names) <= 4 else 6,
+                    ncols=1 + len(names) // 6,
+                )
     return figure
 
 
-def _draw(axes: Axes, title: str, models: list[dict[str, Any]]) -> None:
+def _draw(axes: Axes, title: str, models: list[dict[str, Any]], styles: dict[str, Style]) -> None:
     for model in models:
         name, curves, kept = model["name"], model["curves"], model["selected"]
-        colour = _TEACHER_COLOURS.get(name) or SYSTEMS[name].colour
+        colour = styles[name].colour
         for column, style in zip(_PANELS[title], ("-", "--"), strict=False):
             axes.plot(curves["updates"], curves[column], style, color=colour, linewidth=1.2, label=name)
             axes.plot(kept["updates"], kept[column], "o", color=colour, markersize=4)

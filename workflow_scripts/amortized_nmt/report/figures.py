@@ -1,5 +1,6 @@
 """Quality against speed."""
 
+import math
 from pathlib import Path
 
 import matplotlib
@@ -7,19 +8,22 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from amortized_nmt.report.results import Results
+from amortized_nmt.report.styles import styles_of
 from amortized_nmt.stored.atomic import publishing
-from amortized_nmt.systems import SYSTEMS
+
+_LEGEND_COLUMNS = 7
 
 
 def quality_against_speed(results: Results) -> Figure:
-    figure = Figure(figsize=(9, 3.9), layout="constrained")
+    styles, legend_rows = styles_of(results), math.ceil(len(results.systems) / _LEGEND_COLUMNS)
+    figure = Figure(figsize=(9, 3.7 + 0.22 * legend_rows), layout="constrained")
     labels = {"bleu": "BLEU", "reward": f"mean reward (nats, γ = {results.summary['tuned']['gamma']:g})"}
     speeds = {
         system: results.scores[system, "test", "sentences_per_second"].mean for system in results.systems
     }
     for axes, (metric, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
         for system, speed in speeds.items():
-            score, style = results.scores[system, "test", metric], SYSTEMS[system]
+            score, style = results.scores[system, "test", metric], styles[system]
             axes.plot([speed, speed], [score.low, score.high], color=style.colour, linewidth=1.2, alpha=0.7)
             axes.plot(speed, score.mean, style.marker, color=style.colour, markersize=7, label=system)
         axes.set(xscale="log", xlabel="sentences a second", ylabel=label)
@@ -30,7 +34,10 @@ def quality_against_speed(results: Results) -> Figure:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(speeds), frameon=False
+        *axes.get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=math.ceil(len(speeds) / legend_rows),
+        frameon=False,
     )
     figure.suptitle(f"{results.data_name}: test set, with 95% intervals", fontsize=11)
     return figure

@@ -1,12 +1,12 @@
-"""The report's tables, as cells of text."""
+"""The tables that every study has."""
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from statistics import fmean
 
 from amortized_nmt.report.results import Results, Score
-from amortized_nmt.systems import REFERENCE
+from amortized_nmt.report.table import Table, intervals_note
+from amortized_nmt.systems import REFERENCE, SYSTEMS
 
 _DROPPED_BECAUSE = {
     "empty": "a side is empty",
@@ -16,31 +16,6 @@ _DROPPED_BECAUSE = {
     "too_long": "a side is too long",
     "length_ratio": "the lengths are too unequal",
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    note: str
-    header: list[str]
-    rows: list[list[str]]
-    labels: int = 1  # leading columns of names; the rest hold numbers
-
-    def markdown(self) -> str:
-        """Padded, so that it also reads well in a terminal."""
-        widths = [max(3, *map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        aligns = ["<" if index < self.labels else ">" for index in range(len(widths))]
-        rule = [
-            "-" * (width - 1) + {"<": "-", ">": ":"}[align]
-            for width, align in zip(widths, aligns, strict=True)
-        ]
-        lines = [
-            " | ".join(
-                f"{cell:{align}{width}}" for cell, align, width in zip(row, aligns, widths, strict=True)
-            )
-            for row in [self.header, rule, *self.rows]
-        ]
-        return "\n".join([f"**{self.title}**", "", *(f"| {line} |" for line in lines), "", self.note, ""])
 
 
 def build_tables(results: Results) -> dict[str, Table]:
@@ -75,15 +50,6 @@ def _by_split(
     return [[split, system, *cells(system, split)] for split in results.splits for system in systems]
 
 
-def _intervals_note(results: Results) -> str:
-    seeds = len(results.summary["seeds"])
-    over = "One seed" if seeds == 1 else f"Means over {seeds} seeds"
-    return (
-        f"{over}. Square brackets hold 95% intervals from {results.summary['bootstrap_samples']:,} bootstrap "
-        "resamples of the sentences; they do not cover the variation between training runs."
-    )
-
-
 def _reward_note(results: Results) -> str:
     return (
         f"Reward is forward + γ · reverse at γ = {results.summary['tuned']['gamma']:g}, in nats a sentence."
@@ -108,13 +74,18 @@ def _main(results: Results) -> Table:
     ]
     has_gap = any(name == "gap_closed" for _, name, *_ in columns)
     notes = [
-        _intervals_note(results),
+        intervals_note(results),
         _reward_note(results),
         *([f"bsr has a beam of {results.summary['tuned']['beam']}."] * ("bsr" in results.systems)),
         "Gap closed is a system's gain in reward over greedy, as a share of bsr's."
         if has_gap
         else "Gap closed is left out: it needs greedy and bsr, with bsr's reward the higher in every seed.",
     ]
+    if refinement := results.summary.get("refinement"):
+        notes.append(
+            f"A nat system has a length beam of {refinement['length_beam']}, and "
+            f"{refinement['passes']} passes unless its name ends in their number."
+        )
     shares = results.methods.get("q", {}).get("shares", {})
     if added := [kind for kind in ("references", "bsr", "ensemble") if shares.get(kind)]:
         notes.append(f"Unlike the paper's, this q also learns from the trajectories of {', '.join(added)}.")
@@ -131,7 +102,7 @@ def _bleu(results: Results) -> Table:
         ]
 
     notes = [
-        _intervals_note(results),
+        intervals_note(results),
         *(["Round brackets hold the standard deviation over seeds."] * (len(results.summary["seeds"]) > 1)),
         f"BLEU: {results.signatures['bleu']}. chrF: {results.signatures['chrf']}.",
     ]
@@ -147,7 +118,7 @@ def _rewards(results: Results) -> Table:
         return [_cell(results.scores[system, split, metric], ".2f", "sd_sentences") for metric in metrics]
 
     note = (
-        f"Mean (standard deviation over sentences). {_reward_note(results)} {_intervals_note(results)} "
+        f"Mean (standard deviation over sentences). {_reward_note(results)} {intervals_note(results)} "
         "A line whose source is empty is not counted."
     )
     header = ["set", "system", "forward, log p(y given x)", "reverse, log p(x given y)", "reward"]
@@ -187,6 +158,8 @@ def _grids(results: Results) -> Table:
 def _students(results: Results) -> Table:
     rows = []
     for name, method in results.methods.items():
+        if name not in SYSTEMS:
+            continue  # the non-autoregressive models have a table of their own
         for key, value in method.items():
             if isinstance(value, dict):
                 rows += [[name, f"{key}.{part}", str(each)] for part, each in value.items()]
@@ -231,7 +204,10 @@ def _models(results: Results) -> Table:
         ]
         for model in results.summary["models"]
     ]
-    note = "Validation is greedy, into each model's own target language. Minutes are the chosen run's alone."
+    note = (
+        "Validation has a beam of one, and is into each model's own target language. "
+        "Minutes are the chosen run's alone."
+    )
     return Table(f"Models of {results.data_name}", note, header, rows, 2)
 
 

@@ -116,6 +116,9 @@ class Network:
         self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(self.width)
         self.is_blank = torch.zeros(self.output.shape[1], dtype=torch.bool, device=self.device)
         self.is_blank[list(blank_tokens)] = True
+        # Only a masked language model has one. It stays in fp32: it is small, and decides a whole output.
+        head = weights.get("decoder.embed_length.weight")
+        self.length_head = None if head is None else head.detach().to(self.device, torch.float32)
         self._positions = output.new_empty(0, self.width)
 
     @property
@@ -152,23 +155,31 @@ class Network:
     def attend_causally(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
         """Self-attention over a whole target at once."""
         earlier = torch.ones(2 * [queries.shape[1]], dtype=torch.bool, device=self.device).tril()
-        return self.attend(queries, self._pad_keys(keys_values), self.additive_mask(earlier))
+        return self.attend(queries, self.pad_keys(keys_values), self.additive_mask(earlier))
 
     def encode(self, sources: Tensor) -> EncodedSources:
         """`sources` is (sentences, length), each ending in EOS and padded on the right."""
         return self.encode_embedded(functional.embedding(sources, self.source_embeddings), sources != PAD)
 
     def encode_embedded(self, embedded: Tensor, real: Tensor) -> EncodedSources:
+        return self.keys_and_values(self.encoder_states(embedded, real), real)
+
+    def encoder_states(self, embedded: Tensor, real: Tensor) -> Tensor:
         mask = self.additive_mask(real)[:, None, None]
         states = embedded + self.positions(real.shape[1])
         for attention, feed_forward in self.encoder_layers:
             queries, keys_values = self._split(self._enter(attention, states))
-            states = self._leave(attention, self.attend(queries, self._pad_keys(keys_values), mask), states)
+            states = self._leave(attention, self.attend(queries, self.pad_keys(keys_values), mask), states)
             states = self._leave(feed_forward, self._enter(feed_forward, states, relu=True), states)
-        if self.encoder_norm:
-            states = self.encoder_norm.normalise(states)
+        return self.encoder_norm.normalise(states) if self.encoder_norm else states
+
+    def keys_and_values(self, encoder_states: Tensor, real: Tensor) -> EncodedSources:
         return EncodedSources(
-            [self._pad_keys(layer.source_keys_values.project(states)) for layer in self.decoder_layers], mask
+            [
+                self.pad_keys(layer.source_keys_values.project(encoder_states))
+                for layer in self.decoder_layers
+            ],
+            self.additive_mask(real)[:, None, None],
         )
 
     def decode(
@@ -213,7 +224,16 @@ class Network:
         logits[:, self.vocabulary_size :] = -math.inf
         return torch.log_softmax(logits, dim=1, out=logits)
 
-    def _pad_keys(self, keys_values: Tensor) -> Tensor:
+    def scores_in_place(self, states: Tensor, tokens: Tensor, places: Tensor) -> Tensor:
+        """Each row's log-probability of its token, at a True of `places`, and 0 elsewhere.
+
+        Only one block's distributions exist at a time.
+        """
+        blocks = zip(states.split(self.output_block_rows), tokens.split(self.output_block_rows), strict=True)
+        picked = [self.log_probabilities(block).gather(1, wanted[:, None]) for block, wanted in blocks]
+        return torch.zeros(places.shape, device=self.device).masked_scatter_(places, torch.cat(picked))
+
+    def pad_keys(self, keys_values: Tensor) -> Tensor:
         sentences, count, width = keys_values.shape
         if not (spare := self.padded_keys(count) - count):
             return keys_values

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
@@ -11,8 +10,8 @@ from amortized_nmt.search.network import Network
 from amortized_nmt.search.stepwise import NOT_FINITE
 from amortized_nmt.tokens import EOS, PAD, Tokens
 
-# A step of search touches one token of each row, and scoring all of them at once.
-_SHARE_OF_SEARCH_BATCH = 8
+# A step of search touches one token of each row, and scoring or refining all of them at once.
+SHARE_OF_SEARCH_BATCH = 8
 
 
 def forced_scores(
@@ -27,6 +26,10 @@ def step_scores(network: Network, sources: Sequence[Tokens], targets: Sequence[T
     """The terms of each forced score: one for each token, and the last for EOS."""
     padded = _score_all(network, sources, targets, None, Tensor.tolist)
     return [scores[: len(target) + 1] for scores, target in zip(padded, targets, strict=True)]
+
+
+def whole_sentence_budget(network: Network, batch_tokens: int | None = None) -> int:
+    return (batch_tokens or default_batch_tokens(network.device)) // SHARE_OF_SEARCH_BATCH
 
 
 def shifted(targets: Tensor) -> Tensor:
@@ -50,7 +53,7 @@ def _score_all(
     lengths = [(len(target), len(source)) for source, target in zip(sources, targets, strict=True)]
     keys = [(-target, source if target % 2 else -source) for target, source in lengths]
     order = sorted(range(len(keys)), key=keys.__getitem__)
-    budget = (batch_tokens or default_batch_tokens(network.device)) // _SHARE_OF_SEARCH_BATCH
+    budget = whole_sentence_budget(network, batch_tokens)
     return run_in_batches(run, [max(pair) + 1 for pair in lengths], budget, order)
 
 
@@ -68,12 +71,8 @@ def _score(network: Network, sources: list[Tokens], wanted: list[Tokens]) -> Ten
         network.attend_causally,
         shared,
     )
-    # Padding skips the output layer, and only one block's distributions exist at a time.
-    real = targets != PAD
-    rows = network.output_block_rows
-    blocks = zip(states[real].split(rows), targets[real].split(rows), strict=True)
-    picked = [network.log_probabilities(block).gather(1, tokens[:, None]) for block, tokens in blocks]
-    scores = torch.zeros(targets.shape, device=targets.device).masked_scatter_(real, torch.cat(picked))
+    real = targets != PAD  # padding skips the output layer
+    scores = network.scores_in_place(states[real], targets[real], real)
     if not scores.isfinite().all():
         raise ExpectedError(NOT_FINITE)
     return scores

@@ -41,13 +41,17 @@ def sample(
     temperatures = temperatures.clamp(min=_GREEDY_TEMPERATURE)
 
     def draw(scores: Tensor, sentences: Tensor) -> Tensor:
-        cumulative = (scores / temperatures[sentences, None]).softmax(dim=1).cumsum_(dim=1)
-        # Above 0, so that the first token to reach a threshold has a positive probability.
         shares = scores.new_tensor([1 - streams[sentence].random() for sentence in sentences.tolist()])
-        tokens = torch.searchsorted(cumulative, shares[:, None] * cumulative[:, -1:])[:, 0]
-        return tokens.clamp_(max=scores.shape[1] - 1)  # NaN scores search past the end
+        return draw_from(scores / temperatures[sentences, None], shares)
 
     return _decode(network, sources, draw, batch_tokens, cap)
+
+
+def draw_from(scores: Tensor, shares: Tensor) -> Tensor:
+    """A sample of each row's softmax. `shares` is uniform in (0, 1]: at 0, an impossible token could win."""
+    cumulative = scores.softmax(dim=1).cumsum_(dim=1)
+    tokens = torch.searchsorted(cumulative, shares[:, None] * cumulative[:, -1:])[:, 0]
+    return tokens.clamp_(max=scores.shape[1] - 1)  # NaN scores search past the end
 
 
 def _decode(

@@ -2,8 +2,9 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -11,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.schema import STUDENT_BLOCKS, Study
+from amortized_nmt.settings.section import merged
 
 Key = tuple[str, ...]
 MAX_KEYS = 100_000  # aliases can make a small file expand without bound
@@ -20,14 +22,26 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
     """Later files override earlier ones key by key, and `overrides` (from --config) override all."""
     values: dict[str, Any] = {}
     places: dict[Key, str] = {}
-    for file in files:
-        content, lines = read_yaml(file)
-        values = _merged(values, content)
+    for file, content, lines in chain.from_iterable(map(with_bases, files)):
+        values = merged(values, content)
         places.update({key: f"{file}, line {line}" for key, line in lines.items()})
     if overrides:
-        values = _merged(values, overrides)
+        values = merged(values, overrides)
         places.update(dict.fromkeys(_leaf_keys(overrides), "--config"))
     return validate_study(values, places, ", ".join(map(str, files)))
+
+
+def with_bases(file: Path, seen: tuple[Path, ...] = ()) -> list[tuple[Path, dict[str, Any], dict[Key, int]]]:
+    """The file with its content and lines, after any that it `extends`."""
+    content, lines = read_yaml(file)
+    if (base := content.pop("extends", None)) is None:
+        return [(file, content, lines)]
+    place, seen = f"{file}, line {lines.get(('extends',), 1)}: extends", (*seen, file.resolve())
+    if not isinstance(base, str) or not (file.parent / base).is_file():
+        raise UserError(f"{place}: should be the path of a settings file, from this file's folder")
+    if (file.parent / base).resolve() in seen:
+        raise UserError(f"{place}: {base} leads back to this file")
+    return [*with_bases(file.parent / base, seen), (file, content, lines)]
 
 
 def validate_study(values: Mapping[str, Any], places: Mapping[Key, str], origin: str) -> Study:
@@ -37,11 +51,17 @@ def validate_study(values: Mapping[str, Any], places: Mapping[Key, str], origin:
         problems = {_key_of(problem): problem for problem in error.errors()}
     messages = []
     for key, problem in problems.items():
-        if key[:1] == ("kd",) and key[1:] in problems:
-            continue  # inherited from `training`, and reported there
+        if _inherited_from(key) in problems:
+            continue  # it is reported there
         place = next((places[key[:end]] for end in range(len(key), 0, -1) if key[:end] in places), origin)
         messages.append(": ".join(filter(None, [place, ".".join(key), _explain(key, problem)])))
     raise UserError("\n".join(messages))
+
+
+def _inherited_from(key: Key) -> Key | None:
+    if key[:2] == ("nat", "variants") and len(key) > 2:
+        return ("nat", "mrt", *key[3:])
+    return key[1:] if key[:2] in {("kd", "training"), ("nat", "training"), ("nat", "model")} else None
 
 
 def require_corpus_files(study: Study) -> None:
@@ -95,14 +115,6 @@ def _record_lines(node: yaml.Node | None, parent: Key, lines: dict[Key, int], fi
         _record_lines(value, key, lines, file)
 
 
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merged(merged[key], value) if both_sections else value
-    return merged
-
-
 def _leaf_keys(values: Mapping[str, Any]) -> Iterator[Key]:
     for name, value in values.items():
         if isinstance(value, Mapping):
@@ -125,7 +137,7 @@ def valid_keys(kind: Any = Study) -> Iterator[Key]:
         for name, field in kind.model_fields.items():
             yield (name,)
             yield from ((name, *key) for key in valid_keys(field.annotation))
-    else:
+    elif get_origin(kind) is not dict:  # whose keys are the user's own names
         for argument in get_args(kind):
             yield from valid_keys(argument)
 
@@ -144,6 +156,10 @@ def _explain(key: Key, problem: ErrorDetails) -> str:
 
 
 def _nearest(key: Key) -> Key:
+    if key[:2] == ("nat", "variants") and len(key) > 3:
+        nearest = _nearest(("nat", "mrt", *key[3:]))
+        return (*key[:3], *nearest[2:]) if nearest[:2] == ("nat", "mrt") else nearest
+
     def closeness(valid: Key) -> float:
         spelling = difflib.SequenceMatcher(None, key[-1].lower(), valid[-1]).ratio()
         initials = "".join(word[0] for word in valid[-1].split("_"))

@@ -6,12 +6,15 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator, model_validator
 
+from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.grids import Grid, point_name
-from amortized_nmt.settings.section import Section
+from amortized_nmt.settings.nat import NonAutoregressive
+from amortized_nmt.settings.section import Section, merged
 from amortized_nmt.settings.training import Distillation, Imitation, QLearning, Training
 from amortized_nmt.settings.values import (
+    MAX_PASSES,
     BeamWidth,
     Count,
     Distinct,
@@ -23,7 +26,7 @@ from amortized_nmt.settings.values import (
     Positive,
     Share,
 )
-from amortized_nmt.systems import REFERENCE, SYSTEMS
+from amortized_nmt.systems import REFERENCE, SYSTEMS, system_named
 from amortized_nmt.tokens import length_cap
 
 STUDENT_BLOCKS = ("kd", "il", "q")
@@ -120,22 +123,6 @@ class Subwords(Section):
     sample_sentences: Count = 2_000_000
 
 
-class Architecture(Section):
-    width: Annotated[Count, Field(ge=4)] = 512
-    heads: Count = 4
-    feed_forward: Count = 1024
-    encoder_layers: Count = 6
-    decoder_layers: Count = 6
-    pre_norm: bool = False
-    tied_embeddings: Literal["all", "output", "none"] = "all"
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads or self.width % 2:
-            raise ValueError(f"width ({self.width}) must be even and a multiple of heads ({self.heads})")
-        return self
-
-
 class Search(Section):
     baseline_beam: BeamWidth = 5
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "fp32"
@@ -182,7 +169,6 @@ class Resources(Section):
 class Study(Section):
     study: Name
     seeds: Distinct[Annotated[Count, Field(le=1_000_000)]] = [1]
-    systems: OneOrMore[str] = list(SYSTEMS)
     corpus: Corpus
     cleaning: Cleaning = Cleaning()
     subwords: Subwords = Subwords()
@@ -191,6 +177,8 @@ class Study(Section):
     kd: Grid[Distillation] = [Distillation()]
     il: Grid[Imitation] = [Imitation()]
     q: Grid[QLearning] = [QLearning()]
+    nat: NonAutoregressive = NonAutoregressive()
+    systems: OneOrMore[str] = list(SYSTEMS)  # after `nat`, whose variants it may name
     search: Search = Search()
     rerank: Rerank = Rerank()
     pseudo_corpus: PseudoCorpus = PseudoCorpus()
@@ -218,6 +206,17 @@ class Study(Section):
 
         return {**value, "kd": fill(value.get("kd"))}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _nat_inherits_and_joins_the_systems(cls, value: Any) -> Any:
+        if not isinstance(value, dict) or not isinstance(nat := value.get("nat") or {}, dict):
+            return value
+        inherited = {key: merged(value.get(key), nat.get(key)) for key in ("model", "training")}
+        variants = nat["variants"] if isinstance(nat.get("variants"), dict) else {}
+        names = ["nat", *(f"nat_{'no' if name is False else name}" for name in variants)]
+        everything = {"systems": [*SYSTEMS, *names]} if "nat" in value else {}
+        return {**everything, **value, "nat": nat | inherited}
+
     @field_validator("study")
     @classmethod
     def _not_reserved(cls, name: str) -> str:
@@ -227,18 +226,30 @@ class Study(Section):
 
     @field_validator("systems")
     @classmethod
-    def _known_systems(cls, names: list[str]) -> list[str]:
-        for name in names:
-            if name not in SYSTEMS and name != REFERENCE:
-                raise ValueError(f"has no system {name}: choose from {', '.join(SYSTEMS)}")
-        if names == [REFERENCE]:
-            raise ValueError(f"needs at least one of {', '.join(SYSTEMS)}")
-        return [name for name in SYSTEMS if name in names]
+    def _known_systems(cls, names: list[str], earlier: ValidationInfo) -> list[str]:
+        if "nat" not in earlier.data:
+            return names  # its own mistake is reported
+        known = [*SYSTEMS, *earlier.data["nat"].models]
+        places = {}
+        for name in set(names) - {REFERENCE}:
+            system = system_named(name)
+            if system is None or (base := system.model if system.passes else name) not in known:
+                raise ValueError(f"has no system {name}: choose from {', '.join(known)}")
+            if (system.passes or 1) > MAX_PASSES:
+                raise ValueError(f"{name} is past the limit of {MAX_PASSES} passes")
+            places[name] = known.index(base), system.passes or 0
+        if not places:
+            raise ValueError(f"needs at least one of {', '.join(known)}")
+        return sorted(places, key=places.__getitem__)
 
     @model_validator(mode="after")
     def _a_sentence_fits_in_a_pass(self) -> Self:
         students = [
             (f"{name}.training", point.training) for name in STUDENT_BLOCKS for point in getattr(self, name)
+        ]
+        students += [("nat.training", self.nat.training)]
+        students += [
+            (f"nat.variants.{name}.training", each.training) for name, each in self.nat.variants.items()
         ]
         for key, training in [("training", self.training), *students]:
             # A trajectory may be as long as search allows.

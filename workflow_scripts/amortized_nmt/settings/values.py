@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field
 
 MAX_BEAM = 1000
+MAX_LENGTH_BEAM = 64
+MAX_PASSES = 256
 
 Item = TypeVar("Item")
 
@@ -52,6 +54,7 @@ def known_encoding(name: str) -> str:
 Count = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=1)]
 Whole = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=0)]
 BeamWidth = Annotated[Count, Field(le=MAX_BEAM)]
+Passes = Annotated[Count, Field(le=MAX_PASSES)]
 Number = Annotated[float, BeforeValidator(_not_a_boolean), Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(lt=1)]

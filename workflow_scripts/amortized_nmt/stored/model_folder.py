@@ -5,7 +5,7 @@ import json
 import pickle
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.stored.atomic import read_json, write_json
@@ -13,9 +13,11 @@ from amortized_nmt.stored.atomic import read_json, write_json
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS, CURVES = "model.json", "model.pt", "curves.tsv"
 SUBWORDS = "subwords.model"
+
+Kind = Literal["autoregressive", "cmlm"]
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,15 @@ class ModelDescription:
     blank_tokens: list[int]  # ids that decode to white space alone
     architecture: dict[str, Any]
     training: dict[str, Any]  # how it was made; nothing reads this to run the model
+    kind: Kind = "autoregressive"
 
 
 def write_description(folder: Path, description: ModelDescription) -> None:
-    write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **asdict(description)})
+    fields = {"format_version": FORMAT_VERSION, **asdict(description)}
+    if description.kind == "autoregressive":  # format 2 adds only `kind`, so earlier releases can read it
+        del fields["kind"]
+        fields["format_version"] = 1
+    write_json(folder / DESCRIPTION, fields)
 
 
 def read_description(folder: Path) -> ModelDescription:
@@ -40,9 +47,9 @@ def read_description(folder: Path) -> ModelDescription:
     try:
         fields = dict(read_json(folder / DESCRIPTION))
         version = fields.pop("format_version")
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise UserError(
-                f"{folder} has model format {version}, and this release reads format {FORMAT_VERSION}: "
+                f"{folder} has model format {version}, and this release reads up to {FORMAT_VERSION}: "
                 "upgrade amortized-nmt"
             )
         return ModelDescription(**fields)

@@ -1,21 +1,20 @@
 """What the students share: a trained starting point, frozen teachers, and rewards on validation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
 
 import torch
-from fairseq.criterions import FairseqCriterion
-from fairseq.logging import metrics
-from torch import Tensor, nn
+from torch import nn
 
 from amortized_nmt.evaluation.rewards import both_rewards
 from amortized_nmt.models import Model
 from amortized_nmt.settings.training import FineTunedStudent
 from amortized_nmt.stored.model_folder import read_weights
-from amortized_nmt.tokens import PAD, Tokens
+from amortized_nmt.tokens import Tokens
+from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.task import Job, Row, Task
 
 
@@ -29,29 +28,8 @@ class Lesson:
     trajectories: dict[str, Path] = field(default_factory=dict)  # by kind
 
 
-class StudentCriterion(FairseqCriterion):
-    """A loss that is a sum over target tokens, with named terms that become columns of the curves."""
-
-    terms: ClassVar[tuple[str, ...]]
-
-    def outcome(self, loss: Tensor, targets: Tensor, **terms: Tensor) -> tuple[Tensor, int, dict[str, float]]:
-        tokens = int((targets != PAD).sum())
-        logged = {name: float(term.detach()) for name, term in {"loss": loss, **terms}.items()}
-        return loss, tokens, logged | {"ntokens": tokens, "nsentences": len(targets)}
-
-    @classmethod
-    def reduce_metrics(cls, logged: Sequence[Mapping[str, float]]) -> None:
-        tokens = sum(each["ntokens"] for each in logged)
-        for name in ("loss", *cls.terms):
-            metrics.log_scalar(name, float(sum(each[name] for each in logged) / tokens), float(tokens))
-
-    @staticmethod
-    def logging_outputs_can_be_summed() -> bool:
-        return True
-
-
 class FineTuningTask(Task):
-    criterion: ClassVar[type[StudentCriterion]]
+    criterion: ClassVar[type[SummedCriterion]]
 
     def __init__(self, config: Any, job: Job, settings: FineTunedStudent, lesson: Lesson) -> None:
         config.left_pad_source = False  # as the teachers' networks read their sources
@@ -66,11 +44,11 @@ class FineTuningTask(Task):
         model.load_state_dict(read_weights(self.lesson.start))
         return model
 
-    def build_criterion(self, config: Any) -> StudentCriterion:
+    def build_criterion(self, config: Any) -> SummedCriterion:
         return self.criterion(self)
 
     def loss_terms(self, logged: Mapping[str, Any]) -> Row:
-        return {"train_loss": logged["loss"], **{name: logged[name] for name in self.criterion.terms}}
+        return self.criterion.curve_terms(logged)
 
     def validate(self, model: nn.Module) -> Row:
         network = self.network_of(model)

@@ -21,8 +21,9 @@ from amortized_nmt.search.network import Network
 from amortized_nmt.search.scoring import shifted
 from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.settings.training import Imitation
-from amortized_nmt.students.fine_tuning import FineTuningTask, StudentCriterion
+from amortized_nmt.students.fine_tuning import FineTuningTask
 from amortized_nmt.tokens import EOS, PAD
+from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.task import Batch
 
 
@@ -53,7 +54,7 @@ def _logits(teacher: Network, states: Tensor) -> Tensor:
     return (states @ teacher.output[:, : teacher.vocabulary_size]).float()
 
 
-class Energy(StudentCriterion):
+class Energy(SummedCriterion):
     terms = ("forward_energy", "reverse_energy", "own_prefixes")
 
     def forward(self, model: Any, batch: Batch) -> Any:

@@ -4,15 +4,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from amortized_nmt.settings.schema import Architecture, BleuForLanguage
-from amortized_nmt.settings.training import FineTunedStudent, Imitation, Optimisation, QLearning
-from amortized_nmt.stored import model_folder
+from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.settings.training import FineTunedStudent, Imitation, QLearning
 from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
 from amortized_nmt.students.imitation import ImitationTask
 from amortized_nmt.students.q_learning import QLearningTask
-from amortized_nmt.training.launch import launch
-from amortized_nmt.training.task import Job
+from amortized_nmt.training.launch import job_from, launch
 
 STUDENTS: dict[str, tuple[type[FineTunedStudent], type[FineTuningTask]]] = {
     "il": (Imitation, ImitationTask),
@@ -49,20 +47,3 @@ def fine_tune(
     )
     make_task = partial(STUDENTS[student][1], settings=point, lesson=lesson)
     launch(job, make_task, [student, point.as_param(), lesson.gamma], [start, *teachers, *trajectories])
-
-
-def job_from(
-    start: Path,
-    training: Optimisation,
-    data: Path,
-    valid: list[Path],
-    bleu: BleuForLanguage,
-    seed: int,
-    state: Path,
-    model: Path,
-) -> Job:
-    """A job with the languages, vocabulary and architecture of the model `start`."""
-    origin = model_folder.read_description(start)
-    subwords, languages = start / model_folder.SUBWORDS, [origin.source, origin.target]
-    form = Architecture(**origin.architecture)
-    return Job(data, valid, subwords, languages, form, training, bleu, origin.max_length, seed, state, model)

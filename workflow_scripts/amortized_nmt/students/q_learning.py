@@ -33,10 +33,12 @@ from amortized_nmt.search.prefixes import forbid_illegal
 from amortized_nmt.search.scoring import shifted
 from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.settings.training import QLearning
-from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson, StudentCriterion
+from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
 from amortized_nmt.students.gamma_stages import GammaStages
 from amortized_nmt.students.replay import Experience, Replay, TrajectoryBatches
 from amortized_nmt.tokens import PAD, LengthCap, Tokens, length_cap
+from amortized_nmt.training.criterion import SummedCriterion
+from amortized_nmt.training.heads import add_head, step_with_head, weights_without_head
 from amortized_nmt.training.task import Batch, Job, Row
 
 _HEAD = "value_head"
@@ -51,10 +53,7 @@ class Values(NamedTuple):
 
 
 def add_value_head(model: nn.Module, width: int) -> None:
-    head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), last := nn.Linear(width, 1))
-    nn.init.zeros_(last.weight)
-    nn.init.zeros_(last.bias)
-    model.add_module(_HEAD, head)
+    add_head(model, _HEAD, width, width)
 
 
 def step_rewards(batch: Batch, gamma: float) -> Tensor:
@@ -117,7 +116,7 @@ def q_and_targets(
     return q_values(model, batch, settings.form, gamma, is_blank, cap).taken, targets
 
 
-class SquaredError(StudentCriterion):
+class SquaredError(SummedCriterion):
     terms = ("td_error",)
 
     def forward(self, model: Any, batch: Batch) -> Any:
@@ -165,15 +164,12 @@ class QLearningTask(FineTuningTask):
 
     def optimizer_step(self, optimizer: Any, model: nn.Module, update_num: int) -> None:
         """The head has a learning rate of its own, and at first it alone is trained."""
-        head = {weight: weight.detach().clone() for name, weight in model.named_parameters() if _HEAD in name}
         if update_num < self.settings.frozen_updates:
-            for weight in set(model.parameters()) - head.keys():
-                weight.grad = None
-        optimizer.step()
-        # fairseq's schedule sets one rate for all weights. Adam's step is proportional to it.
+            for name, weight in model.named_parameters():
+                if _HEAD not in name:
+                    weight.grad = None
         ratio = self.settings.value_learning_rate / self.settings.training.learning_rate
-        for weight, before in head.items():
-            weight.data.copy_(before.lerp(weight.data, ratio))
+        step_with_head(optimizer, model, _HEAD, ratio)
 
     def score_outputs(self, model: nn.Module, sources: list[Tokens], outputs: list[Tokens]) -> Row:
         """Adds Q's value of its own greedy output, at the first step, and the return that it really got."""
@@ -211,7 +207,7 @@ class QLearningTask(FineTuningTask):
         return (1, *super().merit(row)) if competes else (0, row["updates"])
 
     def inference_weights(self, model: nn.Module) -> dict[str, Tensor]:
-        return {name: weight for name, weight in model.state_dict().items() if _HEAD not in name}
+        return weights_without_head(model, _HEAD)
 
     def resume_state(self) -> dict[str, Any]:
         return {

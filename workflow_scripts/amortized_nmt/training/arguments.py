@@ -4,7 +4,6 @@ import argparse
 
 from fairseq import options
 
-from amortized_nmt.settings.training import Training
 from amortized_nmt.tokens import length_cap
 from amortized_nmt.training.task import Job
 
@@ -24,7 +23,7 @@ def fairseq_arguments(job: Job, on_cpu: bool) -> argparse.Namespace:
         "arch": "transformer",
         "dropout": training.dropout,
         "criterion": "label_smoothed_cross_entropy",
-        "label-smoothing": training.label_smoothing if isinstance(training, Training) else 0,
+        "label-smoothing": getattr(training, "label_smoothing", 0),
         "optimizer": "adam",
         "adam-betas": "(0.9, 0.98)",
         "weight-decay": training.weight_decay,
@@ -42,6 +41,9 @@ def fairseq_arguments(job: Job, on_cpu: bool) -> argparse.Namespace:
         "ddp-backend": "legacy_ddp",
         "seed": job.seed,
     }
+    if job.kind == "cmlm":
+        values |= {"task": "translation_lev", "arch": "cmlm_transformer", "criterion": "nat_loss"}
+        values |= {"noise": "random_mask"}
     if training.schedule == "linear":
         values |= {"lr-scheduler": "polynomial_decay", "total-num-update": training.max_updates}
     else:
@@ -57,4 +59,6 @@ def fairseq_arguments(job: Job, on_cpu: bool) -> argparse.Namespace:
         }
         flags += [f"--{stack}-normalize-before"] if architecture.pre_norm else []
     words = [str(job.data), *flags, *(f"--{name}={value}" for name, value in values.items())]
-    return options.parse_args_and_arch(options.get_training_parser(), words)
+    arguments = options.parse_args_and_arch(options.get_training_parser(), words)
+    arguments.share_all_embeddings = architecture.tied_embeddings == "all"  # the masked model's default is on
+    return arguments

@@ -3,6 +3,7 @@
 import argparse
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from fairseq.trainer import Trainer
 from amortized_nmt import __version__
 from amortized_nmt.search.devices import choose_device, choose_precision
 from amortized_nmt.settings.schema import Architecture, BleuForLanguage
-from amortized_nmt.settings.training import Training
+from amortized_nmt.settings.training import Optimisation, Training
 from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.resume import fingerprint, resume_state
@@ -55,6 +56,24 @@ def train(
     choose_precision(search_precision, choose_device(device))
     what = (data, valid, subwords, languages, architecture, training, bleu, max_length, seed)
     launch(Job(*what, state, model, device, checkpoint_minutes, devices), Task)
+
+
+def job_from(
+    start: Path,
+    training: Optimisation,
+    data: Path,
+    valid: list[Path],
+    bleu: BleuForLanguage,
+    seed: int,
+    state: Path,
+    model: Path,
+) -> Job:
+    """A job with the languages, vocabulary, architecture and kind of the model `start`."""
+    origin = model_folder.read_description(start)
+    subwords, languages = start / model_folder.SUBWORDS, [origin.source, origin.target]
+    form = Architecture(**origin.architecture)
+    job = Job(data, valid, subwords, languages, form, training, bleu, origin.max_length, seed, state, model)
+    return replace(job, kind=origin.kind)
 
 
 def launch(job: Job, make_task: TaskMaker, settings: object = None, inputs: Sequence[Path] = ()) -> None:
@@ -106,6 +125,7 @@ def _train_and_publish(job: Job, make_task: TaskMaker, checkpoint: Path) -> None
             "seconds": history.seconds,
             "release": __version__,
         },
+        kind=job.kind,
     )
     with publishing(job.model) as draft:
         draft.mkdir()

@@ -114,7 +114,9 @@ class TrainingLoop:
                 f"{kept}Try a lower learning_rate or more warmup_updates in {self.task.settings_block}"
             )
         sums, tokens = self.history.loss_sums, float(logged["sample_size"])
-        for name, mean in self.task.loss_terms(logged).items():
+        terms = self.task.loss_terms(logged)
+        self.task.after_update(terms)
+        for name, mean in terms.items():
             sums[name] = sums.get(name, 0) + mean * tokens
         self.history.tokens += tokens
         self._progress.advance()

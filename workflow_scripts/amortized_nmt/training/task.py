@@ -15,6 +15,7 @@ from amortized_nmt.search.devices import choose_device, choose_precision, has_fa
 from amortized_nmt.search.network import Network
 from amortized_nmt.settings.schema import Architecture, BleuForLanguage
 from amortized_nmt.settings.training import Optimisation
+from amortized_nmt.stored.model_folder import Kind
 from amortized_nmt.training.cpu_speed import attention_for_training
 from amortized_nmt.training.validation import Validator
 
@@ -41,6 +42,7 @@ class Job:
     device: str = "auto"
     checkpoint_minutes: float = 10
     devices: int = 1
+    kind: Kind = "autoregressive"
 
 
 class Task(TranslationTask):
@@ -85,6 +87,9 @@ class Task(TranslationTask):
     def loss_terms(self, logged: Mapping[str, Any]) -> Row:
         """An update's columns of the curves, as means over its tokens."""
         return {"train_loss": float(logged["loss"]) * math.log(2)}  # fairseq logs bits
+
+    def after_update(self, terms: Row) -> None:
+        """React to an update's `loss_terms`, which are the same on every device."""
 
     def needs_validation(self, updates: int) -> bool:
         """Whether to validate now, besides when the settings say so."""

@@ -30,5 +30,8 @@ class Validator:
         likelihood = sum(forced_scores(network, self.sources, self.targets))
         return {
             "valid_loss": -likelihood / sum(len(target) + 1 for target in self.targets),
-            "valid_bleu": self.metric.corpus_score(list(map(self.vocabulary.decode, outputs)), None).score,
+            "valid_bleu": self.bleu(outputs),
         }
+
+    def bleu(self, outputs: list[Tokens]) -> float:
+        return self.metric.corpus_score(list(map(self.vocabulary.decode, outputs)), None).score

@@ -1,0 +1,89 @@
+"""Decode K hypotheses a sentence, keeping the gradient of every choice that the decoder makes.
+
+log p(y_k) is the sum, over the length and every token filled in at any pass, of that choice's
+log-probability under the distribution it was drawn from, given the canvas of that pass. Tokens that
+are later masked again count too. Which ones are masked again follows from the choices, and adds nothing.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from amortized_nmt.nat.masked_model import length_logits, masked_logits
+from amortized_nmt.search.refinement import ENDS, least_sure, masked_canvas
+from amortized_nmt.search.stepwise import draw_from
+from amortized_nmt.settings.nat import MinimumRisk
+from amortized_nmt.tokens import MASK, RESERVED_IDS, Tokens
+
+
+class Hypotheses(NamedTuple):
+    outputs: list[Tokens]  # a sentence's K are adjacent
+    log_probabilities: Tensor  # (sentences, K)
+
+
+def roll_out(model: Any, encoded: Any, caps: Tensor, draws: Tensor, settings: MinimumRisk) -> Hypotheses:
+    """`caps` is each sentence's most tokens.
+
+    `draws` is uniform in (0, 1], (sentences, K, passes, longest cap + 2), and serves the choice at its pass
+    and position. The first pass's BOS position serves the length.
+    """
+    sentences, count, passes, _ = draws.shape
+    draws = draws.flatten(0, 1)
+    lengths, totals = _choose_lengths(length_logits(model, encoded), caps, draws[:, 0, 0], settings)
+    owners = torch.arange(sentences, device=caps.device).repeat_interleave(count)
+    encoded = model.encoder.reorder_encoder_out(encoded, owners)
+    canvas = masked_canvas(lengths)
+    words, confidences = canvas == MASK, torch.zeros(canvas.shape, device=canvas.device)
+    for done in range(passes):
+        masked = least_sure(confidences, words, done, passes)
+        if not masked.any():
+            break
+        logits = masked_logits(model, encoded, canvas, masked)
+        legal = torch.arange(logits.shape[1], device=logits.device) >= RESERVED_IDS
+        tokens, chosen = choose(logits, legal, draws[:, done, : canvas.shape[1]][masked], settings)
+        totals = totals + torch.zeros_like(confidences).masked_scatter(masked, chosen).sum(dim=1)
+        with torch.no_grad():  # as in decoding, the model's own probability says how sure it is
+            confidences[masked] = chosen if settings.select == "argmax" else _log_share(logits, tokens)
+        canvas = canvas.masked_scatter(masked, tokens)
+    outputs = [row[1 : 1 + length] for row, length in zip(canvas.tolist(), lengths.tolist(), strict=True)]
+    return Hypotheses(outputs, totals.view(sentences, count))
+
+
+def _choose_lengths(
+    logits: Tensor, caps: Tensor, draws: Tensor, settings: MinimumRisk
+) -> tuple[Tensor, Tensor]:
+    lengths = torch.arange(logits.shape[1], device=logits.device) - ENDS
+    legal, count = (lengths >= 1) & (lengths <= caps[:, None]), len(draws) // len(caps)
+    if settings.select == "argmax":
+        likeliest = logits.masked_fill(~legal, -math.inf).topk(count, dim=1).indices
+        return lengths[likeliest.flatten()], logits.log_softmax(dim=1).gather(1, likeliest).flatten()
+    logits, legal = (each.repeat_interleave(count, dim=0) for each in (logits, legal))
+    classes, chosen = choose(logits, legal, draws, settings)
+    return lengths[classes], chosen
+
+
+def choose(logits: Tensor, legal: Tensor, draws: Tensor, settings: MinimumRisk) -> tuple[Tensor, Tensor]:
+    """A choice for each row, and its log-probability. Argmax has none, and takes the plain softmax's."""
+    if settings.select == "argmax":
+        choices = logits.detach().masked_fill(~legal, -math.inf).argmax(dim=1)
+        return choices, _log_share(logits, choices)
+    scores = logits + torch.where(legal, 0.0, -math.inf)
+    if settings.select == "temperature":
+        scores = scores / settings.temperature
+    elif settings.select == "top_k":
+        lowest = scores.detach().topk(min(settings.top_k, scores.shape[1]), dim=1).values[:, -1:]
+        scores = scores.masked_fill(scores < lowest, -math.inf)
+    elif settings.select == "nucleus":
+        ordered = scores.detach().sort(dim=1, descending=True).values
+        outside = (ordered.softmax(dim=1).cumsum(dim=1) < settings.top_p).sum(dim=1, keepdim=True)
+        scores = scores.masked_fill(
+            scores < ordered.gather(1, outside.clamp(max=scores.shape[1] - 1)), -math.inf
+        )
+    choices = draw_from(scores.detach(), draws)
+    return choices, _log_share(scores, choices)
+
+
+def _log_share(scores: Tensor, choices: Tensor) -> Tensor:
+    return scores.log_softmax(dim=1).gather(1, choices[:, None])[:, 0]

@@ -1,0 +1,29 @@
+"""One colour and marker for each system and model, in every figure of a study."""
+
+from typing import NamedTuple
+
+from amortized_nmt.report.results import Results
+from amortized_nmt.systems import SYSTEMS, system_named
+
+_TEACHERS = {"forward": "#000000", "reverse": "#999999"}
+# Paul Tol's muted scheme, which colour-blind readers can tell apart. Markers repeat at another period.
+_VARIANT_COLOURS = ["#CC6677", "#117733", "#AA4499", "#999933", "#44AA99", "#882255", "#88CCEE", "#DDCC77"]
+_VARIANT_MARKERS = ["p", "<", ">", "d", "*"]
+
+
+class Style(NamedTuple):
+    colour: str
+    marker: str
+
+
+def styles_of(results: Results) -> dict[str, Style]:
+    styles = {name: Style(colour, "o") for name, colour in _TEACHERS.items()}
+    styles |= {name: Style(system.colour, system.marker) for name, system in SYSTEMS.items()}
+    names = [name for name in dict.fromkeys([*results.methods, *results.systems]) if name not in styles]
+    for number, name in enumerate(name for name in names if name != "nat"):
+        styles[name] = Style(
+            _VARIANT_COLOURS[number % len(_VARIANT_COLOURS)], _VARIANT_MARKERS[number % len(_VARIANT_MARKERS)]
+        )
+    nat = system_named("nat")
+    assert nat is not None
+    return styles | {"nat": Style(nat.colour, nat.marker)}
