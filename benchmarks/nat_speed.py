@@ -76,9 +76,8 @@ def main() -> None:
             ]
     print("decoder\tsentences/s: median (range)\tmedian ms for one sentence")
     for name, each in rates.items():
-        print(
-            f"{name}\t{median(each):.0f} ({min(each):.0f} to {max(each):.0f})\t{1000 * median(latencies[name]):.1f}"
-        )
+        spread, latency = f"({min(each):.0f} to {max(each):.0f})", 1000 * median(latencies[name])
+        print(f"{name}\t{median(each):.0f} {spread}\t{latency:.1f}")
     for passes in PASSES:
         names = f"ours at {passes}", f"fairseq at {passes}"
         pairs = zip(*(decoders[name](sources, sizes[name]) for name in names), strict=True)

@@ -144,11 +144,15 @@ def test_a_translation_is_never_blank_and_has_no_control_token(nat, lines, tmp_p
         assert all(translator.text_of(each) and min(each.tokens) >= RESERVED_IDS for each in candidates)
 
 
-def test_damaged_weights_fail(nat, sources):
-    weights = read_weights(nat.folder)
-    weights["decoder.layers.0.fc1.bias"][:] = math.nan
-    with pytest.raises(ExpectedError, match="not finite"):
+def test_damaged_weights_are_refused_and_scores_that_overflow_fail(nat, sources, tmp_path):
+    weights, folder = read_weights(nat.folder), altered(nat, tmp_path / "model")
+    weights["decoder.layer_norm.weight"][:] = 3e38
+    with pytest.raises(ExpectedError, match="scores are not finite"):
         refine(Network(weights, 2, True), sources, 3)
+    weights["decoder.layers.0.fc1.bias"][0] = math.nan
+    torch.save({"model": weights}, folder / "model.pt")
+    with pytest.raises(UserError, match="weights are not finite"):
+        Model(folder, any_kind=True)
 
 
 def test_translate_takes_passes_and_a_length_beam(nat, corpus, sources, tmp_path):

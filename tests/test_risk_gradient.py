@@ -11,7 +11,7 @@ import pytest
 import torch
 from fairseq.models.nat.cmlm_transformer import _skeptical_unmasking
 
-from amortized_nmt.nat.hypotheses import roll_out
+from amortized_nmt.nat.hypotheses import choose, roll_out
 from amortized_nmt.nat.minimum_risk import RunningMean, risk_estimate
 from amortized_nmt.settings.nat import MinimumRisk
 from amortized_nmt.tokens import BOS, EOS, MASK, PAD
@@ -39,7 +39,7 @@ def model(nat):
     model = StockModel(nat.folder).models[0]
     torch.manual_seed(1)
     model.decoder.output_projection = torch.nn.Linear(32, max(WORDS) + 1, bias=False)
-    model.decoder.embed_length.weight.data *= 0.1
+    torch.nn.init.normal_(model.decoder.embed_length.weight, std=0.1)
     return model
 
 
@@ -137,6 +137,14 @@ def test_the_estimators_mean_is_the_exact_gradient_of_the_expected_risk(model, c
         mean += math.prod(each[1].item() for each in drawn) * (sums["mrt"] + sums["critic"])
     assert exact.norm() > 0.01
     assert (gradient(mean, model) - exact).norm() < 1e-3 * exact.norm()
+
+
+@pytest.mark.parametrize("sampler", [{"select": "top_k", "top_k": 2}, {"select": "nucleus", "top_p": 0.3}])
+def test_ties_do_not_widen_the_choice(sampler):
+    _, logs = choose(
+        torch.zeros(1, 5), torch.ones(5, dtype=torch.bool), torch.ones(1), MinimumRisk(**sampler)
+    )
+    assert logs.exp().item() == pytest.approx(0.5)
 
 
 def test_each_baseline_is_what_its_name_says(model):

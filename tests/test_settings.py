@@ -1,4 +1,5 @@
 import re
+import shutil
 from itertools import product
 
 import pytest
@@ -53,6 +54,18 @@ def test_what_yaml_misreads_just_works(tmp_path, encoding):
         ("q:\n  shares:\n    bsr: 0.2", r"line 4: q\.shares: should sum to 1, not 1\.2: .*bsr 0\.2"),
         ("q:\n  buffer_trajectories: 10", "line 3: q: buffer_trajectories should be at least"),
         (f"q: {{wide_beam: {list(range(1, 41))}, replays: {list(range(1, 41))}}}", "1,600 points"),
+        ("nat:\n  variants:\n    a: {risk: comet}", r"line 5: nat\.variants\.a\.risk: .*'chrf\+\+'.*'comet'"),
+        ("nat:\n  variants:\n    a: {alpha: 1.5}", r"line 5: nat\.variants\.a\.alpha: .*equal to 1"),
+        ("nat:\n  mrt: {alpha: -0.1}\n  variants: {a: {}}", r"line 4: nat\.mrt\.alpha: .*-0\.1\)$"),
+        ("nat:\n  variants:\n    a: {alfa: 1}", r"line 5: .*nearest is nat\.variants\.a\.alpha"),
+        ("nat:\n  variants:\n    a: {baseline: others, hypotheses: 1}", "line 5: .*needs 2 or more"),
+        ("nat:\n  variants:\n    a: {risk: constant, baseline: critic}", "line 5: .*cancels the constant"),
+        ("nat:\n  variants:\n    p4: {}", "line 5: .*cannot end in p and a number"),
+        ("nat:\n  variants: [a, b]", r"line 4: nat\.variants"),
+        ("systems: [nat_bleu]", "line 3: systems: has no system nat_bleu"),
+        ("systems: [nat_p999]", "line 3: systems: nat_p999 is past the limit"),
+        ("extends: nothing.yaml", "line 3: extends: should be the path"),
+        ("extends: config.yaml", "line 3: extends: config.yaml leads back"),
         ("seeds: [1]\nseeds: [2]", "line 4: seeds is already set on line 3"),
         ("seeds:\xa0[1]\nsystems: kd", "Line 3 has a no-break space"),
         ("training:\n\tdropout: 0", "line 4: not valid YAML"),
@@ -88,6 +101,36 @@ def test_students_inherit_training_and_overrides_merge(tmp_path):
     assert study.systems == ["greedy", "kd"]
 
 
+def test_nat_joins_the_systems_only_with_its_block(tmp_path):
+    assert load(tmp_path, BASE).systems == ["greedy", "beam", "bsr", "kd", "kd_beam", "il", "q"]
+    assert load(tmp_path, BASE + "nat:").systems[7:] == ["nat"]
+    text = BASE + "nat: {variants: {b: , a: {}}}"
+    assert load(tmp_path, text).systems[7:] == ["nat", "nat_b", "nat_a"]
+    narrowed = load(tmp_path, text, {"systems": ["nat_a_p2", "nat_p10", "nat_p4", "nat", "greedy"]})
+    assert narrowed.systems == ["greedy", "nat", "nat_p4", "nat_p10", "nat_a_p2"]
+
+
+def test_nat_inherits_and_its_controls_are_trained_alike(tmp_path):
+    text = """
+model: {width: 64}
+training: {dropout: 0.2}
+nat:
+  model: {decoder_layers: 2}
+  mrt: {baseline: others, select: Top-K, training: {max_updates: 700, dropout: 0.1}}
+  variants:
+    long: {alpha: 0, training: {max_updates: 900}}
+    mlm: {alpha: 0}
+    flat: {risk: constant}
+    real: {risk: chrF++, data: references}
+"""
+    nat = load(tmp_path, BASE + text).nat
+    assert (nat.model.width, nat.model.decoder_layers, nat.training.dropout) == (64, 2, 0.2)
+    assert (nat.variants["long"].training.max_updates, nat.variants["long"].training.dropout) == (900, 0.1)
+    assert [each.baseline for each in nat.variants.values()] == ["others", "others", "none", "others"]
+    controls = [nat.controls_of(name, nat.models) for name in nat.models]
+    assert controls == [[], ["nat"], ["nat"], ["nat", "nat_mlm"], ["nat"]]
+
+
 def test_every_combination_is_a_point_whose_name_outlives_a_larger_grid(tmp_path):
     small = load(tmp_path, BASE + "il: {p: [0, 0.5], training: {learning_rate: 1e-5}}").grid("il")
     large = load(tmp_path, BASE + "il: {p: [1, 0.5, 0], training: {learning_rate: [3e-5, 1e-5]}}").grid("il")
@@ -108,6 +151,7 @@ def test_a_list_of_blocks_gives_chosen_points(tmp_path):
 
 @pytest.mark.parametrize("preset", sorted(ROOT.glob("studies/**/*.yaml")), ids=lambda path: path.stem)
 def test_presets_are_valid(tmp_path, preset):
+    shutil.copy(ROOT / "studies/multi30k.yaml", tmp_path)  # which another extends
     own_corpus = "" if preset.parent.name == "studies" else BASE
     assert load(tmp_path, own_corpus + preset.read_text()).study in ("mine", preset.stem)
 

@@ -54,6 +54,8 @@ def roll_out(model: Any, encoded: Any, caps: Tensor, draws: Tensor, settings: Mi
 def _choose_lengths(
     logits: Tensor, caps: Tensor, draws: Tensor, settings: MinimumRisk
 ) -> tuple[Tensor, Tensor]:
+    if not logits.isfinite().all():
+        raise FloatingPointError  # which the training loop reports as a NaN loss
     lengths = torch.arange(logits.shape[1], device=logits.device) - ENDS
     legal, count = (lengths >= 1) & (lengths <= caps[:, None]), len(draws) // len(caps)
     if settings.select == "argmax":
@@ -72,17 +74,19 @@ def choose(logits: Tensor, legal: Tensor, draws: Tensor, settings: MinimumRisk) 
     scores = logits + torch.where(legal, 0.0, -math.inf)
     if settings.select == "temperature":
         scores = scores / settings.temperature
-    elif settings.select == "top_k":
-        lowest = scores.detach().topk(min(settings.top_k, scores.shape[1]), dim=1).values[:, -1:]
-        scores = scores.masked_fill(scores < lowest, -math.inf)
-    elif settings.select == "nucleus":
-        ordered = scores.detach().sort(dim=1, descending=True).values
-        outside = (ordered.softmax(dim=1).cumsum(dim=1) < settings.top_p).sum(dim=1, keepdim=True)
-        scores = scores.masked_fill(
-            scores < ordered.gather(1, outside.clamp(max=scores.shape[1] - 1)), -math.inf
-        )
+    elif settings.select != "multinomial":
+        scores = scores.masked_fill(_beyond_the_best(scores.detach(), settings), -math.inf)
     choices = draw_from(scores.detach(), draws)
     return choices, _log_share(scores, choices)
+
+
+def _beyond_the_best(scores: Tensor, settings: MinimumRisk) -> Tensor:
+    """By rank and not by a threshold, since scores tie often in bf16."""
+    beyond = torch.ones_like(scores, dtype=torch.bool)
+    if settings.select == "top_k":
+        return beyond.scatter_(1, scores.topk(min(settings.top_k, scores.shape[1]), dim=1).indices, False)
+    shares, order = scores.softmax(dim=1).sort(dim=1, descending=True, stable=True)
+    return beyond.scatter_(1, order, shares.cumsum(dim=1) - shares >= settings.top_p)
 
 
 def _log_share(scores: Tensor, choices: Tensor) -> Tensor:
