@@ -7,7 +7,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 UV_PIP := $(BIN)/uv pip install --python $(BIN)/python --no-deps --compile-bytecode
 
-.PHONY: run test lint setup lock publish
+.PHONY: run test test-slurm lint setup lock publish
 
 run: $(INSTALLED)
 	$(BIN)/snakemake --cores $(CORES) --quiet rules host
@@ -16,10 +16,15 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest
 
+# Needs root and Debian's SLURM: see slurm/local-cluster.
+test-slurm: $(INSTALLED)
+	slurm/local-cluster $(BIN)/pytest tests/test_slurm.py
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/snakemake --lint
 
 setup: $(INSTALLED)
 
@@ -35,6 +40,7 @@ lock:
 	{ grep '^#' envs/requirements.txt; $(BIN)/uv pip freeze --python $(BIN)/python --exclude-editable \
 	  | grep -vE '^(torch|torchaudio|triton|nvidia-.*|cuda-.*|pip|uv)[= ]'; } > envs/requirements.new
 	mv envs/requirements.new envs/requirements.txt
+	sed -i "s/^# pins: .*/# pins: $$(sha256sum < envs/requirements.txt | cut -c1-16)/" envs/workflow.yaml
 
 # Copies the part of a study that holds no corpus text: make publish STUDY=multi30k
 publish:

@@ -5,6 +5,10 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 include: "rules/common.smk"
+include: "rules/paths.smk"
+include: "rules/jobs.smk"
+include: "rules/inputs.smk"
+
 include: "rules/corpus.smk"
 include: "rules/teachers.smk"
 include: "rules/search.smk"
@@ -17,6 +21,7 @@ include: "rules/fine_tuning.smk"
 include: "rules/evaluation.smk"
 include: "rules/nat.smk"
 include: "rules/report.smk"
+include: "rules/estimate.smk"
 
 rule report:
     default_target: True
@@ -26,7 +31,7 @@ rule fetch:
     input: [raw_path(file) for file in DOWNLOADS.values()]
 
 rule data:
-    input: rules.binarize.output, [text(split) for split in SPLITS]
+    input: BINARY, OVERLAPS, [text(split) for split in SPLITS]
 
 rule teachers:
     input: expand(MODEL, seed=SEEDS, model=TEACHERS)
@@ -35,7 +40,7 @@ rule tune:
     input: TUNED
 
 rule pseudo_corpus:
-    input: expand(PSEUDO_SOURCE, seed=SEEDS), expand(PSEUDO, seed=SEEDS, system=PSEUDO_SYSTEMS)
+    input: expand(PSEUDO_SOURCE, seed=SEEDS), expand(PSEUDO, seed=SEEDS, system=STUDY.pseudo_corpora or ["bsr"])
 
 for student in STUDENTS:
     rule:

@@ -18,6 +18,7 @@ corpus:
   # valid: [valid.de, valid.en]   # a file may also be {url: ..., sha256: ...}
   # test: [test.de, test.en]
   more_tests: {}                  # further test sets, as name: [source file, target file]
+  allow_overlap: []               # those added to a running study that may share sentences with training
   folder: null                    # where relative paths start, and where to look in place of a download
   encoding: utf-8                 # of the corpus files
 
@@ -164,3 +165,20 @@ resources:                        # a change here reruns nothing but timings
   search_batch_tokens: null       # source tokens × beam in a batch, or null for the device's default
   chunk_sentences: 1000           # a search saves its progress after this many
   checkpoint_minutes: 10          # training saves this often, and after each validation
+  training_memory_mb: 16000       # what a first attempt asks of SLURM: for training, a device,
+  training_minutes: 720
+  search_memory_mb: 8000          # for a shard or any other search,
+  search_minutes: 120
+  text_memory_mb: 6000            # and for work on text, such as cleaning
+  text_minutes: 60
+
+slurm:                            # for --profile slurm; null is the cluster's default
+  partition: null
+  cpu_partition: null             # for jobs without a GPU; null is `partition`
+  account: null
+  qos: null
+  gpu_type: null                  # as in --gpus=TYPE:1
+  constraint: null                # node features, for jobs with a GPU
+  request_gpus: null              # null asks for them unless resources.device is cpu
+  most_minutes: null              # a limit besides the partition's, such as that of the QOS
+  warning_seconds: 120            # training saves this long before its time limit

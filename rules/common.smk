@@ -1,93 +1,82 @@
-"""Validate the settings, and name what the stages share."""
+"""Validate the settings, and set up the process in which Snakemake reads this."""
 
+import json
 import os
+import signal
 import sys
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
-from amortized_nmt.cli.job import MISTAKES_VARIABLE
+from snakemake.settings.types import DeploymentMethod
+
+from amortized_nmt.cli.job import MISTAKES_VARIABLE, PYTHON_VARIABLE, SCHEDULED_VARIABLE
+from amortized_nmt.cluster import controller, slurm
+from amortized_nmt.cluster.conda import lend_package
 from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.metrics import bleu_metric
 from amortized_nmt.settings.loading import load_study, require_corpus_files
-from amortized_nmt.settings.schema import Download
-from amortized_nmt.systems import REFERENCE, SYSTEMS, system_named
+from amortized_nmt.stored import resume
+from amortized_nmt.stored.atomic import write_json
 
-# A --configfile replaces config.yaml. Snakemake would merge the two, and leak the demo into every study.
-try:
-    STUDY = load_study(
+
+@contextmanager
+def mistakes_reported():
+    try:
+        yield
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+
+
+def checked_study():
+    # A --configfile replaces config.yaml. Snakemake would merge the two, and leak the demo into every study.
+    study = load_study(
         [Path(os.path.relpath(file)) for file in workflow.overwrite_configfiles or ["config.yaml"]],
         workflow.config_settings.config,
     )
-    require_corpus_files(STUDY)
-    for language in (STUDY.corpus.source, STUDY.corpus.target):
-        bleu_metric(STUDY.bleu_into(language))  # its tokeniser may not be installed
-except UserError as error:
-    print(f"error: {error}", file=sys.stderr)
-    sys.exit(error.exit_code)
-
-SEEDS = STUDY.seeds
-SOURCE, TARGET = LANGUAGES = [STUDY.corpus.source, STUDY.corpus.target]
-TEST_SETS = ["test", *STUDY.corpus.more_tests]
-SPLITS = ["valid", *TEST_SETS]
-TEACHERS = ["forward", "reverse"]
-STUDENTS = [system.model for system in SYSTEMS.values() if system.model != "forward"]
-
-# What must not cause a rerun travels as resources, not as params.
-RESOURCES = STUDY.resources
-TRAINING_THREADS = RESOURCES.training_threads * RESOURCES.training_devices
-TRAINING_RESOURCES = {
-    "device": RESOURCES.device,
-    "devices": str(RESOURCES.training_devices),
-    "checkpoint_minutes": str(RESOURCES.checkpoint_minutes),
-    "state": lambda wildcards: f"{STATE}/train." + ".".join(value for _, value in sorted(wildcards.items())),
-}
-SEARCH_RESOURCES = {
-    "device": RESOURCES.device,
-    "batch_tokens": str(RESOURCES.search_batch_tokens),
-    "chunk_sentences": str(RESOURCES.chunk_sentences),
-}
-
-RESULTS = f"results/{STUDY.study}"
-WORK = f"{RESULTS}/work"
-LOGS = f"{RESULTS}/logs"
-BENCHMARKS = f"{RESULTS}/benchmarks"
-STATE = f"{RESULTS}/state"
-SUBWORDS = f"{RESULTS}/corpus/subwords.model"
-MODEL = f"{RESULTS}/models/seed{{seed}}/{{model}}"
-MISTAKES = Path(LOGS, "mistakes.txt")
-
-# Filled in when a job starts, so that moving the environment does not count as a change of code.
-PYTHON = sys.executable
+    require_corpus_files(study)
+    for language in (study.corpus.source, study.corpus.target):
+        bleu_metric(study.bleu_into(language))  # its tokeniser may not be installed
+    return study
 
 
-def job(name, arguments):
-    return f"{{PYTHON:q}} -m amortized_nmt.cli.job {name} --log {{log:q}} --threads {{threads}} {arguments}"
+def submits_to_slurm():
+    """False in a dry run, and in the Snakemake that wraps a job on its node."""
+    return workflow.executor_plugin is not None and workflow.executor_plugin.name == "slurm"
 
 
-def model(name, seed="{seed}"):
-    return MODEL.format(seed=seed, model=name)
+with mistakes_reported():
+    STUDY = (workflow.remote_exec and controller.controllers_study()) or checked_study()
 
-
-def text(split, languages=LANGUAGES):
-    return [f"{RESULTS}/corpus/{split}.{language}" for language in languages]
-
-
-def one_of(names):
-    return "|".join(names) or "(?!)"  # which nothing matches
-
-
-wildcard_constraints:
-    seed=r"\d+",
-    beam=r"\d+",
-    split=one_of(SPLITS),
+ENVIRONMENT = "../envs/workflow.yaml"
+os.environ[PYTHON_VARIABLE] = sys.executable
+if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
+    os.environ[PYTHON_VARIABLE] = "python"
+    os.environ.update(AMORTIZED_NMT_REQUIREMENTS=str(Path(workflow.basedir, "envs", "requirements.txt")))
+    lend_package(Path(".snakemake", "package"))
+if workflow.remote_exec:
+    os.environ[SCHEDULED_VARIABLE] = "1"
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # SLURM's warning reaches every process of a job
 
 
 onstart:
     MISTAKES.unlink(missing_ok=True)
     os.environ[MISTAKES_VARIABLE] = str(MISTAKES)
+    if submits_to_slurm():
+        with mistakes_reported():
+            slurm.check_partitions(STUDY.slurm)
+            controller.take_over(Path(STATE, "controllers"), workflow.scheduler._executor.run_uuid, STUDY)
+    resume.keep_results(Path(STATE), unconfirmed=workflow.persistence._filter_incomplete_keys)
+    if not REMOVED_SETS_RECORD.exists():
+        write_json(REMOVED_SETS_RECORD, REMOVED_SETS)
+
+
+onsuccess:
+    resume.keep_results(Path(STATE), unconfirmed=lambda outputs: set())
 
 
 onerror:
     if MISTAKES.exists():
-        print(MISTAKES.read_text(encoding="utf-8"), end="", file=sys.stderr)
+        print(*dict.fromkeys(MISTAKES.read_text(encoding="utf-8").splitlines()), sep="\n", file=sys.stderr)
         sys.exit(UserError.exit_code)

@@ -1,35 +1,5 @@
 """Raw text to a clean corpus, its subwords and fairseq's binary format."""
 
-DOWNLOADS = {
-    file.sha256: file for pair in STUDY.corpus.files.values() for file in pair if isinstance(file, Download)
-}
-CLEANING_COUNTS = f"{RESULTS}/corpus/cleaning.json"
-
-
-def synthetic_text(split):
-    return [f"{WORK}/synthetic/{split}.{language}" for language in LANGUAGES]
-
-
-def raw_path(file):
-    if isinstance(file, Download):
-        return f"{WORK}/downloads/{file.sha256}/{file.name}"
-    path = str(STUDY.corpus.local_path(file))
-    # A job would take a leading dash for an option.
-    return os.path.abspath(path) if path.startswith("-") else path
-
-
-def raw_text(split):
-    return list(map(raw_path, STUDY.corpus.files[split])) if split in STUDY.corpus.files else synthetic_text(split)
-
-
-def sides_of(split):
-    """A param, because Snakemake compares inputs as a set and would miss two files changing places."""
-    return list(zip(LANGUAGES, raw_text(split)))
-
-
-def encoding_of(split):
-    return STUDY.corpus.encoding if split in STUDY.corpus.files else "utf-8"
-
 
 rule download:
     """Fetch one file, or take it from corpus.folder, and check its checksum."""
@@ -37,7 +7,11 @@ rule download:
         f"{WORK}/downloads/{{sha256}}/{{name}}",
     log:
         f"{LOGS}/download.{{name}}.{{sha256}}.log",
+    conda:
+        ENVIRONMENT
+    localrule: True
     resources:
+        **needs("small", "data"),
         # Not params: the checksum fixes the content, so another origin is no reason to rerun.
         url=lambda wildcards: DOWNLOADS[wildcards.sha256].url,
         local_copy=lambda wildcards: str(STUDY.corpus.local_path(DOWNLOADS[wildcards.sha256])),
@@ -59,6 +33,10 @@ if STUDY.corpus.synthetic:
             test=synthetic_text("test"),
         log:
             f"{LOGS}/synthesize.log",
+        conda:
+            ENVIRONMENT
+        resources:
+            **needs("text", "data"),
         params:
             settings=lambda _: STUDY.corpus.synthetic.as_param(),
         shell:
@@ -77,6 +55,11 @@ rule held_out:
         text("{split}"),
     log:
         f"{LOGS}/held_out.{{split}}.log",
+    conda:
+        ENVIRONMENT
+    localrule: True
+    resources:
+        **needs("small", "data"),
     params:
         sides=lambda wildcards: sides_of(wildcards.split),
         encoding=lambda wildcards: encoding_of(wildcards.split),
@@ -89,7 +72,7 @@ rule filter_text:
     input:
         raw=lambda _: raw_text("train"),
         valid=text("valid"),
-        tests=[path for split in TEST_SETS for path in text(split)],
+        tests=[path for split in ["test", *REMOVED_SETS] for path in text(split)],
     output:
         texts=[f"{WORK}/filtered/train.{language}" for language in LANGUAGES],
         counts=f"{WORK}/filtered/counts.json",
@@ -97,10 +80,15 @@ rule filter_text:
         f"{LOGS}/filter_text.log",
     benchmark:
         f"{BENCHMARKS}/filter_text.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "data"),
     params:
         sides=lambda _: sides_of("train"),
         encoding=encoding_of("train"),
-        remove_held_out=STUDY.cleaning.remove_held_out,
+        # Not False: Snakemake compares params as a set, and would miss the two switches changing places.
+        remove_held_out=STUDY.cleaning.remove_held_out or "no",
         drop_duplicates=STUDY.cleaning.drop_duplicates,
     shell:
         job(
@@ -108,6 +96,29 @@ rule filter_text:
             "--raw {input.raw:q} --valid {input.valid:q} --tests {input.tests:q} --encoding {params.encoding:q}"
             " --remove-held-out {params.remove_held_out} --drop-duplicates {params.drop_duplicates}"
             " --texts {output.texts:q} --counts {output.counts:q}",
+        )
+
+
+rule check_overlap:
+    """Stop if a test set that joined the study later has sentences in the training data."""
+    input:
+        test=text("{split}"),
+        train=rules.filter_text.output.texts,
+    output:
+        OVERLAP,
+    log:
+        f"{LOGS}/overlap.{{split}}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "data", record=str(REMOVED_SETS_RECORD)),
+    params:
+        allowed=lambda wildcards: wildcards.split in STUDY.corpus.allow_overlap or not STUDY.cleaning.remove_held_out,
+    shell:
+        job(
+            "check_overlap",
+            "--name {wildcards.split} --test {input.test:q} --train {input.train:q} --allowed {params.allowed}"
+            " --record {resources.record:q} --counts {output:q}",
         )
 
 
@@ -121,6 +132,10 @@ rule subwords:
         f"{LOGS}/subwords.log",
     benchmark:
         f"{BENCHMARKS}/subwords.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "data"),
     params:
         settings=lambda _: STUDY.subwords.as_param(),
     shell:
@@ -140,6 +155,10 @@ rule filter_lengths:
         f"{LOGS}/filter_lengths.log",
     benchmark:
         f"{BENCHMARKS}/filter_lengths.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "data"),
     params:
         max_length=STUDY.cleaning.max_length,
         max_length_ratio=STUDY.cleaning.max_length_ratio,
@@ -158,11 +177,15 @@ rule binarize:
         texts=text("train"),
         subwords=SUBWORDS,
     output:
-        directory(f"{WORK}/binary/corpus"),
+        directory(BINARY),
     log:
         f"{LOGS}/binarize.log",
     benchmark:
         f"{BENCHMARKS}/binarize.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "data"),
     params:
         languages=LANGUAGES,
         max_length=STUDY.cleaning.max_length,

@@ -1,7 +1,5 @@
 """`kd` and `kd_beam`: trained like the forward teacher, on a pseudo-corpus."""
 
-PSEUDO_BINARY = f"{WORK}/binary/seed{{seed}}/{{system}}"
-
 
 use rule binarize as binarize_pseudo_corpus with:
     input:
@@ -13,6 +11,8 @@ use rule binarize as binarize_pseudo_corpus with:
         f"{LOGS}/binarize.{{system}}.seed{{seed}}.log",
     benchmark:
         f"{BENCHMARKS}/binarize.{{system}}.seed{{seed}}.tsv"
+    resources:
+        **needs("text", "pseudo_corpus"),
 
 
 use rule train_teacher as distil with:

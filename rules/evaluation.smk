@@ -1,24 +1,5 @@
 """Each system's translations, rewards and speed, and the scores of them all."""
 
-TRANSLATION = f"{RESULTS}/translations/seed{{seed}}/{{split}}/{{system}}.txt"
-REWARDS = f"{RESULTS}/rewards/seed{{seed}}/{{split}}/{{system}}.tsv"
-TOKENS = f"{WORK}/tokens/seed{{seed}}/{{split}}/{{system}}.nbest"
-TIMING = f"{WORK}/timings/seed{{seed}}/{{decoder}}.b{{beam}}.json"
-SCORES = f"{RESULTS}/scores.tsv"
-INTERVALS = f"{RESULTS}/intervals.tsv"
-REFERENCES = [text(split)[1] for split in SPLITS]
-
-
-def for_each(pattern, systems):
-    return [
-        pattern.format(system=system, seed=seed, split=split)
-        for system, seed, split in product(systems, SEEDS, SPLITS)
-    ]
-
-
-def timings(_):
-    return [TIMING.format(seed=seed, **search_of(system)) for system, seed in product(STUDY.systems, SEEDS)]
-
 
 rule select:
     """Take a system's translations from its stored search."""
@@ -26,7 +7,7 @@ rule select:
         nbest=lambda wildcards: NBEST.format(
             seed=wildcards.seed, part=wildcards.split, **search_of(wildcards.system)
         ),
-        tuned=tuned_if_reranked,
+        tuned=lambda wildcards: [TUNED] * (wildcards.system == "bsr"),
         sources=text("{split}")[0],
         subwords=SUBWORDS,
     output:
@@ -35,7 +16,12 @@ rule select:
     log:
         f"{LOGS}/select.{{system}}.{{split}}.seed{{seed}}.log",
     wildcard_constraints:
-        system=one_of(dict.fromkeys([*SYSTEMS, *STUDY.systems])),
+        system=one_of([*SYSTEMS, *STUDY.systems]),
+    conda:
+        ENVIRONMENT
+    localrule: True
+    resources:
+        **needs("small", "evaluate"),
     shell:
         job(
             "select",
@@ -54,9 +40,11 @@ rule rewards:
         REWARDS,
     log:
         f"{LOGS}/rewards.{{system}}.{{split}}.seed{{seed}}.log",
+    conda:
+        ENVIRONMENT
     threads: RESOURCES.search_threads
     resources:
-        device=RESOURCES.device,
+        **search_needs("evaluate"),
     shell:
         job(
             "rewards",
@@ -66,7 +54,7 @@ rule rewards:
 
 
 rule speed:
-    """Time one way of decoding. It claims every core, so that no other job disturbs it."""
+    """Time one way of decoding. No other job of the run disturbs it."""
     input:
         models=decoder_models,
         sources=text("test")[0],
@@ -74,10 +62,12 @@ rule speed:
         TIMING,
     log:
         f"{LOGS}/speed.{{decoder}}.b{{beam}}.seed{{seed}}.log",
+    conda:
+        ENVIRONMENT
     priority: -1
-    threads: workflow.cores
+    threads: undisturbed_threads
     resources:
-        device=RESOURCES.device,
+        **search_needs("evaluate"),
         timed_threads=lambda wildcards, threads: str(min(threads, RESOURCES.search_threads)),
     params:
         precision=STUDY.search.precision,
@@ -101,6 +91,7 @@ rule scores:
         rewards=for_each(REWARDS, [*STUDY.systems, REFERENCE]),
         timings=timings,
         tuned=TUNED,
+        overlaps=OVERLAPS,
     output:
         scores=SCORES,
         intervals=INTERVALS,
@@ -108,6 +99,10 @@ rule scores:
         f"{LOGS}/scores.log",
     benchmark:
         f"{BENCHMARKS}/scores.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "evaluate"),
     params:
         systems=STUDY.systems,
         seeds=SEEDS,

@@ -1,21 +1,5 @@
 """The non-autoregressive model, its variants, and their quality at each number of passes."""
 
-NAT = STUDY.nat
-NAT_SYSTEMS = [name for name in STUDY.systems if system_named(name).method == "refine"]
-# Every variant is measured against the model that it started from.
-NAT_MODELS = list(dict.fromkeys(each for name in NAT_SYSTEMS for each in ("nat", system_named(name).model)))
-BY_PASSES = f"{WORK}/passes/seed{{seed}}/{{split}}/{{model}}.json"
-PASSES_SCORES = [f"{RESULTS}/passes.tsv", f"{RESULTS}/controls.tsv"]
-
-
-def nat_data(wildcards):
-    data = NAT.data_of(wildcards.model)
-    return rules.binarize.output[0] if data == "references" else PSEUDO_BINARY.format(seed=wildcards.seed, system=data)
-
-
-def if_noisy_channel(*paths):
-    return lambda wildcards: list(paths) if NAT.variant(wildcards.model).needs_teachers else []
-
 
 rule pretrain_nat:
     """Train the masked language model and its length head, and keep its best validation BLEU."""
@@ -31,9 +15,11 @@ rule pretrain_nat:
         f"{BENCHMARKS}/train.{{model}}.seed{{seed}}.tsv"
     wildcard_constraints:
         model="nat",
+    conda:
+        ENVIRONMENT
     threads: TRAINING_THREADS
     resources:
-        **TRAINING_RESOURCES,
+        **training_needs(),
     params:
         languages=LANGUAGES,
         architecture=lambda _: NAT.model.as_param(),
@@ -47,7 +33,8 @@ rule pretrain_nat:
             "--data {input.data:q} --valid {input.valid:q} --subwords {input.subwords:q}"
             " --languages {params.languages} --architecture {params.architecture:q}"
             " --training {params.training:q} --masked-training {params.masked_training:q}"
-            " --bleu {params.bleu:q} --max-length {params.max_length}" + TRAINING_ARGUMENTS,
+            " --bleu {params.bleu:q} --max-length {params.max_length}",
+            TRAINING_ARGUMENTS,
         )
 
 
@@ -55,8 +42,8 @@ rule tune_nat:
     """Fine-tune one variant by minimum risk training, or at α = 0 by the masked loss alone."""
     input:
         start=model("nat"),
-        teachers=if_noisy_channel(*(model(name) for name in TEACHERS)),
-        tuned=if_noisy_channel(TUNED),
+        teachers=lambda wildcards: [model(name) for name in TEACHERS] * needs_teachers(wildcards),
+        tuned=lambda wildcards: gamma_file() if needs_teachers(wildcards) else [],
         data=nat_data,
         valid=text("valid"),
     output:
@@ -67,11 +54,14 @@ rule tune_nat:
         f"{BENCHMARKS}/train.{{model}}.seed{{seed}}.tsv"
     wildcard_constraints:
         model=one_of(NAT.models[1:]),
+    conda:
+        ENVIRONMENT
     threads: TRAINING_THREADS
     resources:
-        **TRAINING_RESOURCES,
+        **training_needs(),
     params:
         settings=lambda wildcards: NAT.variant(wildcards.model).as_param(),
+        method=lambda wildcards: with_gamma("mrt", needs_teachers(wildcards)),
         masked_training=lambda _: NAT.masked_training.as_param(),
         bleu=lambda _: STUDY.bleu_into(TARGET).as_param(),
     shell:
@@ -79,7 +69,8 @@ rule tune_nat:
             "tune_nat",
             "--settings {params.settings:q} --masked-training {params.masked_training:q} --start {input.start:q}"
             " --teachers {input.teachers:q} --tuned {input.tuned:q} --data {input.data:q}"
-            " --valid {input.valid:q} --bleu {params.bleu:q}" + TRAINING_ARGUMENTS,
+            " --valid {input.valid:q} --bleu {params.bleu:q}",
+            TRAINING_ARGUMENTS,
         )
 
 
@@ -96,14 +87,16 @@ rule refine:
         f"{BENCHMARKS}/search.{{decoder}}.b{{beam}}.{{part}}.seed{{seed}}.tsv"
     wildcard_constraints:
         decoder=rf"({one_of(NAT.models)})\.p\d+",
+    conda:
+        ENVIRONMENT
     threads: RESOURCES.search_threads
     resources:
-        **SEARCH_RESOURCES,
+        **SEARCH_NEEDS,
     params:
         precision=STUDY.search.precision,
         passes=passes_of,
     shell:
-        job("search", SEARCH_ARGUMENTS + " --passes {params.passes}")
+        job("search", SEARCH_ARGUMENTS, " --passes {params.passes}")
 
 
 rule refine_at_passes:
@@ -117,9 +110,11 @@ rule refine_at_passes:
         f"{LOGS}/passes.{{model}}.{{split}}.seed{{seed}}.log",
     benchmark:
         f"{BENCHMARKS}/passes.{{model}}.{{split}}.seed{{seed}}.tsv"
+    conda:
+        ENVIRONMENT
     threads: RESOURCES.search_threads
     resources:
-        **SEARCH_RESOURCES,
+        **search_needs("evaluate"),
     params:
         passes=sorted({*NAT.curve_passes, NAT.passes}),
         length_beam=NAT.length_beam,
@@ -148,6 +143,10 @@ rule score_passes:
         f"{LOGS}/score_passes.log",
     benchmark:
         f"{BENCHMARKS}/score_passes.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "evaluate"),
     params:
         models=NAT_MODELS,
         seeds=SEEDS,

@@ -1,13 +1,5 @@
 """The training sources, translated by `bsr` and by `beam`. The search of each shard is in search.smk."""
 
-PSEUDO = f"{RESULTS}/pseudo/seed{{seed}}/{{system}}.txt"
-PSEUDO_SOURCE = f"{RESULTS}/pseudo/seed{{seed}}/source.txt"
-DISTILLED_FROM = {"kd": "bsr", "kd_beam": "beam"}
-# What the target `pseudo_corpus` makes: what the study's students need, or `bsr` if it has none.
-READS = DISTILLED_FROM | {"il": "bsr"} | {name: STUDY.nat.data_of(name) for name in STUDY.nat.models}
-PSEUDO_SYSTEMS = sorted({READS.get(system_named(name).model) for name in STUDY.systems} & {"bsr", "beam"} or {"bsr"})
-SHARDS = [f"train.{number + 1}of{STUDY.pseudo_corpus.shards}" for number in range(STUDY.pseudo_corpus.shards)]
-
 
 rule scatter:
     """Split the training sources into shards of equal work."""
@@ -18,6 +10,10 @@ rule scatter:
         expand(SHARD, part=SHARDS),
     log:
         f"{LOGS}/scatter.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "pseudo_corpus"),
     shell:
         job("scatter", "--sources {input.sources:q} --subwords {input.subwords:q} --shards {output:q}")
 
@@ -26,7 +22,7 @@ rule gather:
     """Take each sentence's winner from the shards, in order, and check the count."""
     input:
         nbest=lambda wildcards: expand(NBEST, seed=wildcards.seed, part=SHARDS, **search_of(wildcards.system)),
-        tuned=tuned_if_reranked,
+        tuned=lambda wildcards: gamma_file() if wildcards.system == "bsr" else [],
         sources=text("train")[0],
         subwords=SUBWORDS,
     output:
@@ -37,6 +33,12 @@ rule gather:
         f"{BENCHMARKS}/gather.{{system}}.seed{{seed}}.tsv"
     wildcard_constraints:
         system="bsr|beam",
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "pseudo_corpus"),
+    params:
+        method=lambda wildcards: with_gamma(wildcards.system, wildcards.system == "bsr"),
     shell:
         job(
             "gather",
@@ -53,5 +55,10 @@ rule pseudo_source:
         PSEUDO_SOURCE,
     log:
         f"{LOGS}/pseudo_source.seed{{seed}}.log",
+    conda:
+        ENVIRONMENT
+    localrule: True
+    resources:
+        **needs("small", "pseudo_corpus"),
     shell:
         job("copy", "--sources {input:q} --copy {output:q}")

@@ -1,20 +1,13 @@
 """Tables, the figure and the page."""
 
-import json
-
-from amortized_nmt.report import figure_files, table_files
-
-SUMMARY = f"{RESULTS}/summary.json"
-REPORT = f"{RESULTS}/report.html"
-MAIN_TABLE = f"{RESULTS}/tables/main.md"
-TRAINED = dict.fromkeys([*TEACHERS, *(system_named(name).model for name in STUDY.systems), *NAT_MODELS])
-
 
 rule summary:
     """Collect what the report says about the corpus, the models and the timings."""
     input:
         references=REFERENCES,
         cleaning=CLEANING_COUNTS,
+        overlaps=OVERLAPS,
+        scores=SCORES,  # the last job whose cost is worth counting
         tuned=TUNED,
         models=[model(name, seed) for name, seed in product(TRAINED, SEEDS)],
         grids=expand(GRID, model=[name for name in TRAINED if len(POINTS.get(name, [])) > 1]),
@@ -23,6 +16,11 @@ rule summary:
         SUMMARY,
     log:
         f"{LOGS}/summary.log",
+    conda:
+        ENVIRONMENT
+    localrule: True
+    resources:
+        **needs("small", "report", attempts=COSTS),
     params:
         study=STUDY.study,
         languages=LANGUAGES,
@@ -39,7 +37,8 @@ rule summary:
             " --systems {params.systems} --seeds {params.seeds} --splits {params.splits}"
             " --samples {params.samples} --references {input.references:q} --cleaning {input.cleaning:q}"
             " --tuned {input.tuned:q} --models {input.models:q} --grids {input.grids:q}"
-            " --timings {input.timings:q} --refinement {params.refinement:q} --summary {output:q}",
+            " --timings {input.timings:q} --refinement {params.refinement:q} --summary {output:q}"
+            " --overlaps {input.overlaps:q} --attempts {resources.attempts:q}",
         )
 
 
@@ -56,6 +55,11 @@ rule build_report:
         figures=[f"{RESULTS}/figures/{name}" for name in figure_files(bool(NAT_MODELS))],
     log:
         f"{LOGS}/report.log",
+    conda:
+        ENVIRONMENT
+    localrule: True
+    resources:
+        **needs("small", "report"),
     shell:
         job(
             "report",
@@ -69,6 +73,10 @@ rule show:
     input:
         table=MAIN_TABLE,
         page=REPORT,
+    log:
+        f"{LOGS}/show.log",
+    conda:
+        ENVIRONMENT
     localrule: True
     shell:
-        "cat {input.table:q}; printf '\\nThe report is %s\\n' \"$PWD\"/{input.page:q}"
+        "cat {input.table:q}; printf '\\nThe report is %s\\n' \"$(realpath -s {input.page:q})\""

@@ -4,29 +4,6 @@ A decoder is a model's name, or `bsr` for both teachers. A non-autoregressive on
 `nat.p10`. No path here holds γ, so no search depends on it.
 """
 
-NBEST = f"{WORK}/nbest/seed{{seed}}/{{part}}/{{decoder}}.b{{beam}}.nbest"
-SHARD = f"{WORK}/shards/{{part}}.txt"
-SEARCH_ARGUMENTS = (
-    "--sources {input.sources:q} --models {input.models:q} --beam {wildcards.beam}"
-    " --precision {params.precision} --device {resources.device}"
-    " --batch-tokens {resources.batch_tokens} --chunk-sentences {resources.chunk_sentences}"
-    " --state {STATE}/search.{wildcards.decoder}.b{wildcards.beam}.{wildcards.part}.seed{wildcards.seed}"
-    " --nbest {output:q}"
-)
-
-
-def decoder_models(wildcards):
-    names = TEACHERS if wildcards.decoder == "bsr" else [wildcards.decoder.partition(".")[0]]
-    return [model(name, wildcards.seed) for name in names]
-
-
-def passes_of(wildcards):
-    return wildcards.decoder.partition(".p")[2] or "None"
-
-
-def sources_of(wildcards):
-    return text(wildcards.part)[0] if wildcards.part in SPLITS else SHARD.format(part=wildcards.part)
-
 
 rule search:
     """Decode with the forward teacher. For `bsr`, also score every candidate with the reverse one."""
@@ -41,9 +18,11 @@ rule search:
         f"{BENCHMARKS}/search.{{decoder}}.b{{beam}}.{{part}}.seed{{seed}}.tsv"
     wildcard_constraints:
         decoder="forward|bsr",
+    conda:
+        ENVIRONMENT
     threads: RESOURCES.search_threads
     resources:
-        **SEARCH_RESOURCES,
+        **SEARCH_NEEDS,
     params:
         precision=STUDY.search.precision,
     shell:

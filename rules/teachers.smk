@@ -1,23 +1,10 @@
 """The forward and reverse teachers."""
 
-TRAINING_ARGUMENTS = (
-    " --seed {wildcards.seed} --state {resources.state} --device {resources.device} --devices {resources.devices}"
-    " --checkpoint-minutes {resources.checkpoint_minutes} --model {output:q}"
-)
-
-
-def direction(wildcards):
-    return LANGUAGES[::-1] if wildcards.model == "reverse" else LANGUAGES
-
-
-def training_settings(wildcards):
-    return STUDY.training if wildcards.model in TEACHERS else settings_of(wildcards).training
-
 
 rule train_teacher:
     """Train a transformer by maximum likelihood, and keep its best validation BLEU."""
     input:
-        data=rules.binarize.output[0],
+        data=BINARY,
         valid=lambda wildcards: text("valid", direction(wildcards)),
         subwords=SUBWORDS,
     output:
@@ -28,10 +15,11 @@ rule train_teacher:
         f"{BENCHMARKS}/train.{{model}}.seed{{seed}}.tsv"
     wildcard_constraints:
         model=one_of(TEACHERS),
+    conda:
+        ENVIRONMENT
     threads: TRAINING_THREADS
     resources:
-        **TRAINING_RESOURCES,
-        search_precision=STUDY.search.precision,
+        **training_needs(search_precision=STUDY.search.precision),
     params:
         languages=direction,
         architecture=lambda _: STUDY.model.as_param(),
@@ -44,6 +32,6 @@ rule train_teacher:
             "--data {input.data:q} --valid {input.valid:q} --subwords {input.subwords:q}"
             " --languages {params.languages} --architecture {params.architecture:q}"
             " --training {params.training:q} --bleu {params.bleu:q} --max-length {params.max_length}"
-            " --search-precision {resources.search_precision}"
-            + TRAINING_ARGUMENTS,
+            " --search-precision {resources.search_precision}",
+            TRAINING_ARGUMENTS,
         )

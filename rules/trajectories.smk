@@ -1,27 +1,5 @@
 """The trajectories of `q` that do not depend on it: for each kind, one for every training source."""
 
-# The kind of a wide beam ends in its width, as in teacher_wide_beam.b50.
-TRAJECTORIES = f"{WORK}/trajectories/seed{{seed}}/{{kind}}.steps"
-TRAJECTORY_SHARD = f"{WORK}/trajectories/seed{{seed}}/{{part}}/{{kind}}.steps"
-
-
-wildcard_constraints:
-    kind=r"[a-z_]+(\.b\d+)?",
-
-
-def given_for(wildcards):
-    kind, _, width = wildcards.kind.partition(".b")
-    shard = {"seed": wildcards.seed, "part": wildcards.part}
-    if kind == "teacher_wide_beam":
-        # BSR's stored lists serve only if they have this very width.
-        reused = int(width) in STUDY.rerank.beam and int(width) == tuned_beam()
-        return [NBEST.format(**shard, decoder="bsr" if reused else "forward", beam=width)]
-    if kind == "bsr":
-        return [NBEST.format(**shard, **search_of("bsr")), TUNED]
-    if kind == "ensemble":
-        return [model("forward", int(wildcards.seed) + 1)]
-    return [text("train")[1]] if kind == "references" else []
-
 
 rule trajectories:
     """Decode one shard with the forward teacher, or read its outputs, and store each step's rewards."""
@@ -35,19 +13,21 @@ rule trajectories:
         f"{LOGS}/trajectories.{{kind}}.{{part}}.seed{{seed}}.log",
     benchmark:
         f"{BENCHMARKS}/trajectories.{{kind}}.{{part}}.seed{{seed}}.tsv"
+    conda:
+        ENVIRONMENT
     threads: RESOURCES.search_threads
     resources:
-        **SEARCH_RESOURCES,
-    params:
+        **search_needs("trajectories", "trajectories.{kind}.{part}.seed{seed}"),
         kind=lambda wildcards: wildcards.kind.partition(".")[0],
+    params:
+        method=lambda wildcards: with_gamma(wildcards.kind.partition(".")[0], wildcards.kind == "bsr"),
     shell:
         job(
             "trajectories",
-            "--kind {params.kind} --sources {input.sources:q} --teachers {input.teachers:q}"
+            "--kind {resources.kind} --sources {input.sources:q} --teachers {input.teachers:q}"
             " --given {input.given:q} --seed {wildcards.seed} --device {resources.device}"
             " --batch-tokens {resources.batch_tokens} --chunk-sentences {resources.chunk_sentences}"
-            " --state {STATE}/trajectories.{wildcards.kind}.{wildcards.part}.seed{wildcards.seed}"
-            " --trajectories {output:q}",
+            " --state {resources.state} --trajectories {output:q}",
         )
 
 
@@ -62,5 +42,9 @@ rule gather_trajectories:
         TRAJECTORIES,
     log:
         f"{LOGS}/gather.{{kind}}.seed{{seed}}.steps.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "trajectories"),
     shell:
         job("gather_trajectories", "--shards {input.shards:q} --sources {input.sources:q} --trajectories {output:q}")

@@ -2,16 +2,22 @@ import zipfile
 
 import numpy
 import pytest
-from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
 
 from amortized_nmt.corpus.text import read_lines, write_lines
-from amortized_nmt.errors import ExpectedError, UserError
+from amortized_nmt.errors import UserError
 from amortized_nmt.pseudo.decoding import search_file
 from amortized_nmt.pseudo.shards import scatter, shard_sizes
 from amortized_nmt.pseudo.winners import gather
-from amortized_nmt.stored.nbest import NbestHeader, pack_chunk, read_nbest, unpack_chunk, write_nbest
+from amortized_nmt.stored.nbest import (
+    NbestHeader,
+    pack_chunk,
+    read_nbest,
+    unpack_chunk,
+    unpack_winners,
+    write_nbest,
+)
 from amortized_nmt.stored.tuned import Tuned, write_tuned
 from amortized_nmt.tokens import Candidate, best_candidate
 from amortized_nmt.translator import Translator
@@ -89,11 +95,6 @@ def test_a_shard_resumes_only_its_own_chunks(
     assert resumed == whole
 
 
-def test_a_twin_job_is_turned_away(tmp_path, corpus, teachers):
-    with FileLock(tmp_path / "state.lock"), pytest.raises(ExpectedError, match="another process"):
-        search_file(corpus.texts["test"][0], teachers, BEAM, tmp_path / "state", tmp_path / "nbest")
-
-
 @given(st.lists(st.integers(1, 250), min_size=1), st.integers(1, 40))
 def test_shards_hold_every_line_and_equal_work(work, count):
     sizes = shard_sizes(numpy.array(work), count)
@@ -110,6 +111,16 @@ def test_lists_are_stored_exactly(data, reverse):
     candidate = st.builds(Candidate, st.lists(st.integers(0, 999_999)), SCORE, reverse)
     lists = data.draw(st.lists(st.lists(candidate, min_size=1, max_size=4), max_size=4))
     assert unpack_chunk(pack_chunk(lists)) == lists
+
+
+@given(st.data(), st.sampled_from([None, 0, 0.1, 0.5, 1.3]))
+def test_winners_are_those_of_whole_lists_ties_included(data, gamma):
+    score = st.sampled_from([-1, -1.5, -2]) | SCORE
+    candidate = st.builds(
+        Candidate, st.lists(st.integers(0, 999)), score, st.none() if gamma is None else score
+    )
+    lists = data.draw(st.lists(st.lists(candidate, min_size=1, max_size=6), max_size=5))
+    assert unpack_winners(pack_chunk(lists), gamma) == [best_candidate(each, gamma) for each in lists]
 
 
 def test_a_file_must_match_its_header_vocabulary_and_format(tmp_path):

@@ -11,24 +11,31 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, get_origin
 
 from pydantic import BaseModel, TypeAdapter
 
+from amortized_nmt.cluster.gpus import own_gpus, visible_gpus
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.process import prepare_process
 from amortized_nmt.progress import log
+from amortized_nmt.stored.costs import recording_cost
 
 MISTAKES_VARIABLE = "AMORTIZED_NMT_MISTAKES"
 """Names a file to which a job adds a user's mistake, for the workflow to repeat as its last words."""
 
-# Rules use these names, so moving a function does not change a rule and rerun it.
+PYTHON_VARIABLE = "AMORTIZED_NMT_PYTHON"
+SCHEDULED_VARIABLE = "AMORTIZED_NMT_SCHEDULED"
+"""Set for a job whose GPUs a scheduler has chosen."""
+
 JOBS = {
     "fetch": "corpus.download:fetch",
     "synthesize": "corpus.synthetic.splits:write_corpus",
     "held_out": "corpus.held_out:copy_held_out",
     "filter_text": "corpus.cleaning:filter_text",
+    "check_overlap": "corpus.overlap:check_overlap",
     "subwords": "corpus.subwords:learn_subwords",
     "filter_lengths": "corpus.cleaning:filter_lengths",
     "binarize": "training.binarize:binarize",
@@ -51,6 +58,7 @@ JOBS = {
     "scores": "evaluation.scores:write_scores",
     "decode_at_passes": "pseudo.passes:decode_at_passes",
     "score_passes": "evaluation.passes:write_passes",
+    "estimate": "planning.estimate:write_estimate",
     "summary": "evaluation.summary:write_summary",
     "report": "report.build:build_report",
 }
@@ -91,16 +99,42 @@ def _start_logging(file: Path) -> None:
     log.addHandler(terminal)
 
 
+def _run(options: argparse.Namespace, words: list[str]) -> None:
+    scheduled, device = SCHEDULED_VARIABLE in os.environ, options.device
+    with own_gpus(0 if scheduled else options.gpus):
+        gpus = visible_gpus() if options.gpus else []
+        cost = recording_cost(options.costs, options.log.stem, options.stage, options.threads, gpus)
+        with cost if options.costs else nullcontext():
+            function = _import_job(options.job)
+            if scheduled and options.gpus:
+                _require_gpus(options.gpus if device != "cpu" else 0)
+            call_with(function, [*words, "--device", device] if device else words)
+
+
+def _require_gpus(promised: int) -> None:
+    import torch  # here, because many jobs never need it
+
+    if (found := torch.cuda.device_count() if torch.cuda.is_available() else 0) < promised:
+        raise UserError(
+            f"this job was promised {promised} GPU, but torch {torch.__version__} finds {found}. "
+            "Check that it is a CUDA build that suits the node's driver, or set resources.device to cpu"
+        )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--gpus", type=int, default=0)
+    parser.add_argument("--device")
+    parser.add_argument("--costs", type=Path)
+    parser.add_argument("--stage")
     options, words = parser.parse_known_args()
     prepare_process(options.threads)
     _start_logging(options.log)
     try:
-        call_with(_import_job(options.job), words)
+        _run(options, words)
     except ExpectedError as error:
         log.error(f"error: {error}")
         if isinstance(error, UserError) and MISTAKES_VARIABLE in os.environ:

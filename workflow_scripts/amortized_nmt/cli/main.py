@@ -106,6 +106,11 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("sources", type=Path, metavar="SOURCE")
     score.add_argument("translations", type=Path, metavar="TRANSLATIONS")
 
+    report = command(
+        "report", "report:rebuild_report", "make tables, figures and the page from stored scores"
+    )
+    report.add_argument("results", type=Path, metavar="RESULTS_DIR", help="results/<study>")
+
     for each in (translate, score):
         each.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
         each.add_argument(

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 from amortized_nmt.cli.packaged import WORKFLOW
@@ -22,4 +23,15 @@ def run_study(folder: Path, words: list[str]) -> None:
         f"--directory={folder}",
         *([] if cores_given else ["--cores=all"]),
     ]
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *ours, *words])
+    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *ours, *_with_our_profile(folder, words)])
+
+
+def _with_our_profile(folder: Path, words: list[str]) -> list[str]:
+    """`--profile slurm` is the study's own folder of that name, or else the packaged one."""
+    own = folder / "slurm"
+    profile = str(own.absolute() if (own / "config.yaml").is_file() else WORKFLOW / "slurm")
+    spelt = {("--profile", "slurm"): profile}
+    return [
+        f"--profile={profile}" if word == "--profile=slurm" else spelt.get((before, word), word)
+        for before, word in pairwise(["", *words])
+    ]

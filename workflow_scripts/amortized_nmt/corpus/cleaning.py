@@ -31,7 +31,7 @@ def filter_text(
     seen: set[bytes] = set()
 
     def reason_to_drop(pair: Pair) -> str | None:
-        source, target = map(_comparable, pair)
+        source, target = map(comparable, pair)
         if not source or not target:
             return "empty"
         for name, (sources, targets) in held_out.items():
@@ -112,9 +112,9 @@ def _listed(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count) or "none"
 
 
-def _comparable(sentence: str) -> str:
+def comparable(sentence: str) -> str:
     return " ".join(sentence.split())
 
 
 def _sentences(paths: list[Path]) -> set[str]:
-    return {_comparable(line) for path in paths for line in read_lines(path)}
+    return {comparable(line) for path in paths for line in read_lines(path)}

@@ -47,11 +47,13 @@ def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
         yield from _leaves(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
 
 
-def copy_chosen(points: list[Path], grid: list[Path], model: Path) -> None:
-    """`points` are those of one seed. A single point needs no `grid`."""
-    chosen = {row["point"] for row in read_tsv(grid[0]) if row["chosen"] == "1"} if grid else {points[0].name}
-    folders = [folder for folder in points if folder.name in chosen]
-    if len(folders) != 1:
-        raise UserError(f"{grid[0]} should choose one of its points. Delete it, and it will be made again")
+def chosen_point(grid: Path) -> str:
+    chosen = {row["point"] for row in read_tsv(grid) if row["chosen"] == "1"}
+    if len(chosen) != 1:
+        raise UserError(f"{grid} should choose one of its points. Delete it, and it will be made again")
+    return chosen.pop()
+
+
+def copy_chosen(point: Path, model: Path) -> None:
     with publishing(model) as draft:
-        shutil.copytree(folders[0], draft, copy_function=shutil.copyfile)
+        shutil.copytree(point, draft, copy_function=shutil.copyfile)

@@ -8,6 +8,7 @@ from pathlib import Path
 from amortized_nmt import __version__
 from amortized_nmt.corpus.text import count_lines
 from amortized_nmt.stored.atomic import read_json, write_json
+from amortized_nmt.stored.costs import costs_by_stage
 from amortized_nmt.stored.model_folder import CURVES, read_description
 from amortized_nmt.stored.tables import read_tsv
 from amortized_nmt.stored.tuned import read_tuned
@@ -30,7 +31,9 @@ def write_summary(
     grids: list[Path],
     timings: list[Path],
     summary: Path,
-    refinement: str = "{}",
+    refinement: str,
+    overlaps: list[Path],
+    attempts: Path,
 ) -> None:
     """`timings` comes in the order of the product of systems and seeds. `refinement` is JSON."""
     descriptions = [(folder, read_description(folder)) for folder in models]
@@ -45,6 +48,8 @@ def write_summary(
         "sentences": dict(zip(splits, map(count_lines, references), strict=True)),
         "bootstrap_samples": samples,
         "cleaning": read_json(cleaning),
+        "overlaps": {path.stem: read_json(path)["pairs"] for path in overlaps},
+        "costs": costs_by_stage(attempts),
         "tuned": read_tuned(tuned).model_dump(exclude={"format_version"}),
         "models": [
             {

@@ -5,7 +5,7 @@ from pathlib import Path
 from amortized_nmt.corpus.text import count_lines, read_lines
 from amortized_nmt.pseudo.chunks import finish_chunks
 from amortized_nmt.stored.nbest import NbestHeader, pack_chunk, write_nbest
-from amortized_nmt.stored.resume import fingerprint, resume_state
+from amortized_nmt.stored.resume import fingerprint, run_resumably
 from amortized_nmt.translator import Translator
 
 ALGORITHM_VERSION = 1
@@ -34,6 +34,8 @@ def search_file(
     def search(lines: list[str], first_line: int) -> bytes:
         return pack_chunk(translator.search(lines, str(sources), first_line))
 
-    with resume_state(state, key) as folder:
+    def search_all(folder: Path) -> None:
         packed = finish_chunks(folder, read_lines(sources), total, chunk_sentences, search)
         write_nbest(nbest, NbestHeader(total, beam, model.precision, model.vocabulary.checksum), packed)
+
+    run_resumably(state, key, nbest, search_all)

@@ -16,7 +16,7 @@ from amortized_nmt.search.network import Network
 from amortized_nmt.search.scoring import forced_scores, step_scores
 from amortized_nmt.search.stepwise import greedy, sample
 from amortized_nmt.stored.nbest import read_nbest, require_sentences
-from amortized_nmt.stored.resume import fingerprint, resume_state
+from amortized_nmt.stored.resume import fingerprint, run_resumably
 from amortized_nmt.stored.trajectories import Trajectory, TrajectoryFile, trajectory_of, write_trajectories
 from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.tokens import Tokens, best_candidate, length_cap
@@ -101,10 +101,13 @@ def make_trajectories(
     if kind in ("teacher_wide_beam", "bsr"):
         require_sentences(given[:1], sources, total)
         beside = read_nbest(given[0], forward.vocabulary.checksum)
-    key = fingerprint([ALGORITHM_VERSION, kind, seed], [sources, *teachers, *given])
-    with resume_state(state, key) as folder:
+    key = fingerprint([ALGORITHM_VERSION, kind, seed, gamma], [sources, *teachers, *given[:1]])
+
+    def draw_all(folder: Path) -> None:
         rows = zip(read_lines(sources), beside, strict=True)
         write_trajectories(trajectories, finish_chunks(folder, rows, total, chunk_sentences, work))
+
+    run_resumably(state, key, trajectories, draw_all)
 
 
 def _best_of_beams(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.corpus.text import count_lines, write_lines
-from amortized_nmt.stored.nbest import pack_chunk, read_header, read_nbest, require_sentences, write_nbest
+from amortized_nmt.stored.nbest import pack_chunk, read_header, read_winners, require_sentences, write_nbest
 from amortized_nmt.stored.tuned import read_tuned
-from amortized_nmt.tokens import Candidate, best_candidate
+from amortized_nmt.tokens import Candidate
 
 
 def gather(nbest: list[Path], sources: Path, subwords: Path, tuned: list[Path], text: Path) -> None:
@@ -32,5 +32,4 @@ def _winners(
     require_sentences(nbest, sources, count_lines(sources))
     gamma = read_tuned(tuned[0]).gamma if tuned else None
     for path in nbest:
-        for candidates in read_nbest(path, vocabulary.checksum):
-            yield best_candidate(candidates, gamma)
+        yield from read_winners(path, vocabulary.checksum, gamma)

@@ -1,6 +1,6 @@
 """Tables, figures and the page, from stored scores. Nothing here imports torch."""
 
-_TABLES = ["main", "bleu", "rewards", "tuning", "grids", "students", "timings", "models", "cleaning"]
+_TABLES = ["main", "bleu", "rewards", "tuning", "grids", "students", "timings", "models", "costs", "cleaning"]
 _NAT_TABLES = ["mrt_risks", "mrt_alpha", "mrt_control", "mrt_settings"]
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from amortized_nmt.errors import UserError
 from amortized_nmt.stored.atomic import read_json
 from amortized_nmt.stored.tables import read_tsv
 
@@ -45,10 +46,23 @@ class Results:
         return f"{self.summary['study']} ({self.summary['source']} → {self.summary['target']}{synthetic})"
 
 
+def read_summary(path: Path) -> dict[str, Any]:
+    try:
+        summary = read_json(path)
+        version = summary["format_version"]
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged or incomplete") from None
+    if version != 1:
+        raise UserError(
+            f"{path} has format {version}, and this release reads format 1: upgrade amortized-nmt"
+        )
+    return summary
+
+
 def read_results(intervals: Path, grid: Path, summary: Path) -> Results:
     rows = read_tsv(intervals)
     return Results(
-        read_json(summary),
+        read_summary(summary),
         {(row["system"], row["split"], row["metric"]): _score(row) for row in rows},
         {row["metric"]: row["signature"] for row in rows if row["signature"]},
         read_tsv(grid),

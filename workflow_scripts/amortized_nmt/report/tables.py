@@ -28,6 +28,7 @@ def build_tables(results: Results) -> dict[str, Table]:
         "students": _students(results),
         "timings": _timings(results),
         "models": _models(results),
+        "costs": _costs(results),
         "cleaning": _cleaning(results),
     }
 
@@ -105,6 +106,7 @@ def _bleu(results: Results) -> Table:
         intervals_note(results),
         *(["Round brackets hold the standard deviation over seeds."] * (len(results.summary["seeds"]) > 1)),
         f"BLEU: {results.signatures['bleu']}. chrF: {results.signatures['chrf']}.",
+        *_overlap_notes(results),
     ]
     rows = _by_split(results, results.systems, cells)
     return Table(
@@ -211,6 +213,35 @@ def _models(results: Results) -> Table:
     return Table(f"Models of {results.data_name}", note, header, rows, 2)
 
 
+def _costs(results: Results) -> Table:
+    columns = {
+        "attempts": ("attempts", ","),
+        "unfinished": ("unfinished", ","),
+        "gpu_hours": ("GPU-hours", ",.3f"),
+        "core_hours": ("core-hours", ",.3f"),
+        "longest_minutes": ("longest, minutes", ",.1f"),
+        "peak_mb": ("most memory, MiB", ",.0f"),
+    }
+    rows = [
+        [stage["stage"], *(f"{stage[key]:{spec}}" for key, (_, spec) in columns.items())]
+        for stage in results.summary.get("costs", [])
+    ]
+    note = (
+        "Every recorded attempt in this study's folder, with failed ones and those since replaced. "
+        "Hours are those for which a job held its GPUs and cores. Memory is one process's, without the GPU's."
+    )
+    header = ["stage", *(title for title, _ in columns.values())]
+    return Table(f"Cost of {results.data_name}", note if rows else "No cost was recorded.", header, rows)
+
+
+def _overlap_notes(results: Results) -> list[str]:
+    return [
+        f"{pairs:,} pairs of the set {split} have a side in the training data, so its scores may be inflated."
+        for split, pairs in results.summary.get("overlaps", {}).items()
+        if pairs
+    ]
+
+
 def _cleaning(results: Results) -> Table:
     counts = results.summary["cleaning"]
     rows = [
@@ -227,4 +258,9 @@ def _cleaning(results: Results) -> Table:
             "and were not removed for it, so scores may be inflated."
         )
     cells = [[name, f"{count:,}"] for name, count in rows]
-    return Table(f"Training pairs of {results.data_name}", note, ["pairs", "count"], cells)
+    return Table(
+        f"Training pairs of {results.data_name}",
+        " ".join([note, *_overlap_notes(results)]),
+        ["pairs", "count"],
+        cells,
+    )

@@ -11,6 +11,7 @@ from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator,
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.grids import Grid, point_name
 from amortized_nmt.settings.nat import NonAutoregressive
+from amortized_nmt.settings.resources import Resources, Slurm
 from amortized_nmt.settings.section import Section, merged
 from amortized_nmt.settings.training import Distillation, Imitation, QLearning, Training
 from amortized_nmt.settings.values import (
@@ -23,7 +24,6 @@ from amortized_nmt.settings.values import (
     Name,
     Number,
     OneOrMore,
-    Positive,
     Share,
 )
 from amortized_nmt.systems import REFERENCE, SYSTEMS, system_named
@@ -31,7 +31,6 @@ from amortized_nmt.tokens import length_cap
 
 STUDENT_BLOCKS = ("kd", "il", "q")
 
-Device = Literal["auto", "cpu", "cuda"]
 Tokenizer = Literal["13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "none"]
 
 
@@ -66,6 +65,7 @@ class Corpus(Section):
     valid: FilePair | None = None
     test: FilePair | None = None
     more_tests: dict[Name, FilePair] = {}
+    allow_overlap: list[Name] = []
     folder: FileName | None = None
     encoding: Encoding = "utf-8"
     synthetic: Synthetic | None = None
@@ -81,6 +81,8 @@ class Corpus(Section):
                 raise ValueError(f"has both {split} and synthetic: remove one")
             if not self.synthetic and not getattr(self, split):
                 raise ValueError(f"needs {split}: [source file, target file]")
+        if unknown := [name for name in self.allow_overlap if name not in self.more_tests]:
+            raise ValueError(f"allow_overlap names {unknown[0]}, which is not in more_tests")
         if self.synthetic and (self.source, self.target) != ("de", "en"):
             raise ValueError("the synthetic corpus has source de and target en")
         return self
@@ -156,16 +158,6 @@ class Evaluation(Section):
     speed_sentences: Count = 1000
 
 
-class Resources(Section):
-    device: Device = "auto"
-    training_devices: Annotated[Count, Field(le=64)] = 1
-    training_threads: Count = 1
-    search_threads: Count = 1
-    search_batch_tokens: Count | None = None
-    chunk_sentences: Count = 1000
-    checkpoint_minutes: Positive = 10
-
-
 class Study(Section):
     study: Name
     seeds: Distinct[Annotated[Count, Field(le=1_000_000)]] = [1]
@@ -185,6 +177,7 @@ class Study(Section):
     bleu: Bleu = Bleu()
     evaluation: Evaluation = Evaluation()
     resources: Resources = Resources()
+    slurm: Slurm = Slurm()
 
     @model_validator(mode="before")
     @classmethod
@@ -268,6 +261,24 @@ class Study(Section):
         return {
             point_name(point): point for point in getattr(self, "kd" if student == "kd_beam" else student)
         }
+
+    @property
+    def models(self) -> list[str]:
+        """Those that the systems decode with."""
+        return list(dict.fromkeys(system.model for system in map(system_named, self.systems) if system))
+
+    @property
+    def nat_models(self) -> list[str]:
+        """A variant brings along the model that it starts from and is measured against."""
+        named = [name for name in self.models if name in self.nat.models]
+        return list(dict.fromkeys(["nat", *named])) if named else []
+
+    @property
+    def pseudo_corpora(self) -> list[str]:
+        """Those that some student of the study learns from."""
+        reads = {"kd": "bsr", "il": "bsr", "kd_beam": "beam"}
+        wanted = {*map(reads.get, self.models), *map(self.nat.data_of, self.nat_models)}
+        return [name for name in ("bsr", "beam") if name in wanted]
 
     def bleu_into(self, language: str) -> BleuForLanguage:
         tokenizer = self.bleu.tokenizer if language == self.corpus.target else self.bleu.source_tokenizer

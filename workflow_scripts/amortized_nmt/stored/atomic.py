@@ -17,7 +17,7 @@ def publishing(destination: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".partial-") as scratch:
         draft = Path(scratch) / destination.name
         yield draft
-        for file in draft.iterdir() if draft.is_dir() else [draft]:
+        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
             # A network file system reports a full disk only here.
             with file.open("rb") as written:
                 os.fsync(written.fileno())

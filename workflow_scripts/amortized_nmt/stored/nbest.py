@@ -4,11 +4,12 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy
 
@@ -18,6 +19,8 @@ from amortized_nmt.tokens import Candidate
 
 FORMAT_VERSION = 1
 _HEADER = "header.json"
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,29 @@ def pack_chunk(lists: Sequence[Sequence[Candidate]]) -> bytes:
     return packed.getvalue()
 
 
-def unpack_chunk(packed: bytes) -> list[list[Candidate]]:
+def _arrays(packed: bytes) -> list[numpy.ndarray]:
     stream = io.BytesIO(packed)
-    counts, lengths, tokens, forward, reverse = (numpy.load(stream).tolist() for _ in range(5))
+    return [numpy.load(stream) for _ in range(5)]
+
+
+def unpack_winners(packed: bytes, gamma: float | None) -> list[Candidate]:
+    """Each list's `best_candidate`, without making an object of every other."""
+    counts, lengths, tokens, forward, reverse = _arrays(packed)
+    best = counts.cumsum(dtype=int) - counts
+    if gamma is not None and len(counts):
+        rewards = forward.astype(float) + gamma * reverse.astype(float)
+        highest = numpy.flatnonzero(rewards == numpy.maximum.reduceat(rewards, best).repeat(counts))
+        best = highest[highest.searchsorted(best)]
+    ends = lengths.cumsum(dtype=int)[best].tolist()
+    scores = forward[best].tolist(), reverse[best].tolist() if len(reverse) else [None] * len(best)
+    return [
+        Candidate(tokens[end - length : end].tolist(), there, back)
+        for end, length, there, back in zip(ends, lengths[best].tolist(), *scores, strict=True)
+    ]
+
+
+def unpack_chunk(packed: bytes) -> list[list[Candidate]]:
+    counts, lengths, tokens, forward, reverse = (array.tolist() for array in _arrays(packed))
     next_tokens = iter(tokens)
     candidates = (
         Candidate(list(islice(next_tokens, length)), *scores)
@@ -80,13 +103,21 @@ def read_header(path: Path) -> NbestHeader:
 
 def read_nbest(path: Path, subwords_sha256: str | None = None) -> Iterator[list[Candidate]]:
     """Each sentence's candidates, with one chunk in memory at a time."""
+    return _read(path, subwords_sha256, unpack_chunk)
+
+
+def read_winners(path: Path, subwords_sha256: str, gamma: float | None) -> Iterator[Candidate]:
+    return _read(path, subwords_sha256, lambda packed: unpack_winners(packed, gamma))
+
+
+def _read(path: Path, subwords_sha256: str | None, unpack: Callable[[bytes], list[Item]]) -> Iterator[Item]:
     header, found = read_header(path), 0
     if subwords_sha256 not in (None, header.subwords_sha256):
         raise UserError(f"{path} was made with another vocabulary. Delete it, and it will be made again")
     with _opened(path) as archive:
         for name in archive.namelist():
             if name != _HEADER:
-                lists = unpack_chunk(archive.read(name))
+                lists = unpack(archive.read(name))
                 found += len(lists)
                 yield from lists
         if found != header.sentences:

@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import os
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from amortized_nmt.progress import log
+from amortized_nmt.stored.atomic import publishing
+from amortized_nmt.stored.locks import locked
 
-from amortized_nmt.errors import ExpectedError
+_KEEPING_VARIABLE = "AMORTIZED_NMT_KEEP_RESULTS"
+_FINISHED, _RESULT, _OUTPUT = "finished", "result", "output"
 
 
 def file_checksum(path: Path) -> str:
@@ -24,21 +27,57 @@ def fingerprint(settings: object, inputs: Iterable[Path]) -> str:
     return hashlib.sha256(description.encode()).hexdigest()[:16]
 
 
-@contextmanager
-def resume_state(folder: Path, key: str) -> Iterator[Path]:
-    """A folder that survives a failure of the block and is deleted on its success.
+def run_resumably(folder: Path, key: str, output: Path, work: Callable[[Path], None]) -> None:
+    """`work` writes `output`, and gets a folder that survives its failure.
 
-    State left under another key is stale, and is deleted unread.
+    State left under another key is stale, and is deleted unread. A twin of a running job waits for it.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(f"{folder}.lock").acquire(timeout=0)
-    except Timeout:
-        raise ExpectedError(f"another process is running the job whose state is in {folder}") from None
-    with lock:
-        for stale in folder.iterdir():
-            if stale.name != key:
+    kept, keeps = folder / key / _FINISHED, _KEEPING_VARIABLE in os.environ
+    with locked(folder.with_name(f"{folder.name}.lock"), f"waiting for another job that is using {folder}"):
+        for stale in folder.glob("*"):
+            if stale.name != key or (kept.exists() and not keeps):
                 shutil.rmtree(stale)
-        (folder / key).mkdir(exist_ok=True)
-        yield folder / key
-        shutil.rmtree(folder)
+        if kept.exists():
+            log.info("an earlier attempt had finished: taking its result")
+            with publishing(output) as draft:
+                _link(kept / _RESULT, draft)
+            return
+        (folder / key).mkdir(parents=True, exist_ok=True)
+        work(folder / key)
+        if keeps:
+            _keep(output, kept)
+        else:
+            shutil.rmtree(folder)
+
+
+def _keep(output: Path, kept: Path) -> None:
+    """In place of the checkpoint or chunks beside it."""
+    with publishing(kept) as draft:
+        draft.mkdir()
+        _link(output, draft / _RESULT)
+        (draft / _OUTPUT).write_bytes(bytes(output))
+    for path in filter(Path.is_file, kept.parent.iterdir()):
+        path.unlink()
+
+
+def keep_results(state: Path, unconfirmed: Callable[[list[str]], Collection[str]]) -> None:
+    """Have this run's jobs keep their results, and drop those that Snakemake has seen finish.
+
+    A controller that is killed never learns that a job has ended, and the next one wipes that job's output.
+    A result that Snakemake has confirmed must go, so that a forced rerun starts from nothing.
+    """
+    os.environ[_KEEPING_VARIABLE] = "1"
+    records = state.glob(f"*/*/{_FINISHED}/{_OUTPUT}")
+    folders = {os.fsdecode(record.read_bytes()): record.parents[2] for record in records}
+    for output in folders.keys() - unconfirmed(list(folders)):
+        shutil.rmtree(folders[output], ignore_errors=True)
+
+
+def _link(original: Path, copy: Path) -> None:
+    if original.is_dir():
+        shutil.copytree(original, copy, copy_function=lambda file, to: _link(Path(file), Path(to)))
+        return
+    try:
+        copy.hardlink_to(original)
+    except OSError:  # a file system without hard links
+        shutil.copyfile(original, copy)

@@ -20,6 +20,7 @@ from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.process import prepare_process
 from amortized_nmt.progress import log
 from amortized_nmt.tokens import PAD
+from amortized_nmt.training import signals
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -93,7 +94,8 @@ def _process(
     distributed.init_process_group(backend, f"file://{meeting}", _LONGEST_WAIT, count, number)
     log.info(f"training in {count} processes, on {backend}")
     try:
-        work()
+        with signals.listening():
+            work()
     except (ExpectedError, OSError) as error:
         errors.put(error)
         sys.exit(1)

@@ -21,9 +21,9 @@ from amortized_nmt.settings.schema import Architecture, BleuForLanguage
 from amortized_nmt.settings.training import Optimisation, Training
 from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.atomic import publishing
-from amortized_nmt.stored.resume import fingerprint, resume_state
+from amortized_nmt.stored.resume import fingerprint, run_resumably
 from amortized_nmt.stored.tables import write_tsv
-from amortized_nmt.training import cpu_speed, distributed
+from amortized_nmt.training import cpu_speed, distributed, signals
 from amortized_nmt.training.arguments import fairseq_arguments
 from amortized_nmt.training.loop import History, TrainingLoop
 from amortized_nmt.training.task import Job, Task
@@ -83,9 +83,13 @@ def launch(job: Job, make_task: TaskMaker, settings: object = None, inputs: Sequ
         [ALGORITHM_VERSION, job.languages, job.max_length, job.seed, sections, settings],
         [job.data, job.subwords, *job.valid, *inputs],
     )
-    with resume_state(job.state, key) as folder:
+
+    def train_in(folder: Path) -> None:
         work = partial(_train_and_publish, job, make_task, folder / "last.pt")
-        distributed.run_on_devices(work, choose_device(job.device), job.devices)
+        with signals.listening():
+            distributed.run_on_devices(work, choose_device(job.device), job.devices)
+
+    run_resumably(job.state, key, job.model, train_in)
 
 
 def build_trainer(job: Job, make_task: TaskMaker) -> tuple[Trainer, argparse.Namespace]:

@@ -19,6 +19,7 @@ from amortized_nmt.progress import Progress, log
 from amortized_nmt.search.batching import is_out_of_memory
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.training import distributed
+from amortized_nmt.training.signals import REQUESTS
 from amortized_nmt.training.task import Batch, Row, Task
 
 
@@ -90,10 +91,18 @@ class TrainingLoop:
             if validates:
                 self._validate()
             self.history.epoch += not within_epoch
-            if validates or time.monotonic() - self._saved_at > 60 * task.job.checkpoint_minutes:
+            asked, stops = REQUESTS.save, REQUESTS.stop  # read once: a signal may come during the save
+            if asked or validates or time.monotonic() - self._saved_at > 60 * task.job.checkpoint_minutes:
                 self._save(within_epoch)
+            if asked:
+                REQUESTS.save = REQUESTS.stop
+                log.info(f"saved update {done:,} on a signal")
             if self._is_finished():
                 return
+            if asked and stops and distributed.rank() == 0:  # the other processes fall with the first
+                raise ExpectedError(
+                    f"told to stop after update {done:,}. Another attempt will go on from there"
+                )
 
     def _update(self, batches: list[Batch]) -> None:
         self.task.prepare_update(batches, self.trainer.get_num_updates(), self.trainer.get_model())

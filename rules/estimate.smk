@@ -1,0 +1,40 @@
+"""What the study will cost, from a timed sample."""
+
+
+rule time_sample:
+    """Time a few updates and searches of an untrained model, on the device that the study will use."""
+    input:
+        data=BINARY,
+        train=text("train"),
+        held_out=[path for split in SPLITS for path in text(split)],
+        subwords=SUBWORDS,
+    output:
+        ESTIMATE,
+    log:
+        f"{LOGS}/estimate.log",
+    conda:
+        ENVIRONMENT
+    threads: undisturbed_threads
+    resources:
+        **needs("search", "estimate", mem_mb=RESOURCES.training_memory_mb),
+    params:
+        study=lambda _: STUDY.model_dump_json(),
+    shell:
+        job(
+            "estimate",
+            "--study {params.study:q} --data {input.data:q} --train {input.train:q}"
+            " --held-out {input.held_out:q} --subwords {input.subwords:q} --table {output:q}",
+        )
+
+
+rule estimate:
+    """Print the expected device-hours, disk and shard count."""
+    input:
+        ESTIMATE,
+    log:
+        f"{LOGS}/show_estimate.log",
+    conda:
+        ENVIRONMENT
+    localrule: True
+    shell:
+        "cat {input:q}"

@@ -1,0 +1,41 @@
+"""Test sets that join a study after its training corpus was cleaned."""
+
+from pathlib import Path
+
+from amortized_nmt.corpus.cleaning import comparable
+from amortized_nmt.corpus.text import read_pairs
+from amortized_nmt.errors import UserError
+from amortized_nmt.progress import log
+from amortized_nmt.stored.atomic import read_json, write_json
+
+
+def sets_to_remove(record: Path, names: list[str]) -> list[str]:
+    """Those of `names` that the study began with. Cleaning for a later one would retrain everything."""
+    return [name for name in names if name in read_json(record)] if record.exists() else names
+
+
+def check_overlap(
+    name: str, test: list[Path], train: list[Path], allowed: bool, record: Path, counts: Path
+) -> None:
+    """Count the test pairs with a side in training. With none, cleaning for this set would change nothing."""
+    pairs = [[comparable(side) for side in pair] for pair in read_pairs(test[0], test[1])]
+    wanted = [set(side) - {""} for side in zip(*pairs, strict=True)]
+    seen: list[set[str]] = [set(), set()]
+    for pair in read_pairs(train[0], train[1]):
+        for side, sentence in enumerate(map(comparable, pair)):
+            if sentence in wanted[side]:
+                seen[side].add(sentence)
+    lines = [
+        number for number, (source, target) in enumerate(pairs, 1) if source in seen[0] or target in seen[1]
+    ]
+    problem = (
+        f"{len(lines):,} of the {len(pairs):,} pairs of the test set {name} have a side in the training data"
+    )
+    if lines and not allowed:
+        raise UserError(
+            f"{problem}, the first on line {lines[0]}. To score it even so, with a note in the report, "
+            f"add {name} to corpus.allow_overlap. To remove them and train every model again, delete {record}"
+        )
+    if lines:
+        log.warning(f"warning: {problem}")
+    write_json(counts, {"pairs": len(lines)})

@@ -1,0 +1,118 @@
+"""From a timed sample to each stage's device-hours and disk. docs/cluster.md says how near it comes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from amortized_nmt.settings.architecture import Architecture
+from amortized_nmt.settings.schema import Study
+from amortized_nmt.settings.training import Optimisation
+
+# An update's cost in likelihood updates, and a stored candidate's size, as measured on Multi30k.
+_IL_UPDATE, _IL_OWN_PREFIXES, _Q_UPDATE = 2.8, 1.0, 1.2
+_CANDIDATE_BYTES, _CANDIDATE_TOKEN_BYTES = 7, 0.3
+_TEXT_BYTES = 5  # a subword
+_STEP_BYTES = 12
+_SHARD_MINUTES = 60  # short jobs are scheduled sooner
+
+
+@dataclass(frozen=True)
+class Sample:
+    device: str
+    pairs: int
+    source_length: float  # mean subwords, with EOS
+    target_length: float
+    parameters: int
+    training_seconds: float  # a token of `batch_tokens`
+    batch_fill: float  # target tokens a token of `batch_tokens`
+    search_seconds: dict[str, float]  # a sentence, by `greedy`, `beam` and `bsr` at the widest beam
+
+
+class Stage(NamedTuple):
+    name: str
+    seconds: float
+    stored_bytes: float
+
+
+@dataclass(frozen=True)
+class Forecast:
+    study: Study
+    sample: Sample
+    valid: int  # sentences
+    tests: int
+
+    def stages(self) -> list[Stage]:
+        study, sample, seeds = self.study, self.sample, len(self.study.seeds)
+        corpus = sample.pairs * (sample.source_length + sample.target_length) * (2 * _TEXT_BYTES + 2)
+        each_seed = (Stage(name, seeds * time, seeds * size) for name, time, size in self._one_seed())
+        return [Stage("data", 0, corpus * (1 + seeds * len(study.pseudo_corpora) / 2)), *each_seed]
+
+    def shards(self) -> int:
+        """So that a shard of BSR takes an hour, or half of its time limit if that is less."""
+        minutes = min(_SHARD_MINUTES, self.study.resources.search_minutes / 2)
+        return min(10_000, math.ceil(self.sample.pairs * self.sample.search_seconds["bsr"] / 60 / minutes))
+
+    def _one_seed(self) -> Iterator[Stage]:
+        study, sample, model_bytes = self.study, self.sample, 4 * self.sample.parameters
+        widest = max(study.rerank.beam)
+        yield Stage("teachers", 2 * self._training(study.training), 2 * model_bytes)
+        yield self._search("tune", self.valid, "bsr", sum(study.rerank.beam), widest)
+        kinds = {kind for point in study.q for kind in point.stored_kinds} if "q" in study.models else set()
+        widths = {"bsr": widest, "beam": study.search.baseline_beam}
+        for name in sorted({*study.pseudo_corpora, *({"bsr"} & kinds)}, reverse=True):
+            yield self._search(f"pseudo_corpus: {name}", sample.pairs, name, widths[name], widths[name])
+        if kinds:
+            wide = {point.wide_beam for point in study.q if point.shares.teacher_wide_beam} - {widest}
+            beams = sum(wide) + 6 * ("teacher_beam" in kinds) + 10 * ("ensemble" in kinds)
+            searched = self._search("trajectories", sample.pairs, "beam", beams, widths["beam"])
+            scoring = 2 * len(kinds) * sample.pairs * sample.search_seconds["greedy"]
+            partner = self._training(study.training) / len(study.seeds) * ("ensemble" in kinds)
+            steps = 2 * len(kinds) * sample.pairs * sample.target_length * _STEP_BYTES
+            yield Stage("trajectories", searched.seconds + scoring + partner, searched.stored_bytes + steps)
+        students = {*study.models, *(["kd"] if "il" in study.models else [])}
+        grids = {
+            **{name: [self._training(point.training) for point in study.kd] for name in ("kd", "kd_beam")},
+            "il": [
+                self._training(each.training, _IL_UPDATE + each.p * _IL_OWN_PREFIXES) for each in study.il
+            ],
+            "q": [self._training(each.training, _Q_UPDATE) for each in study.q],
+        }
+        for name, points in grids.items():
+            if name in students:
+                yield Stage(name, sum(points), (len(points) + 1) * model_bytes)
+        if study.nat_models:
+            yield self._nat()
+        sentences = self.valid + self.tests + 5 * min(self.tests, study.evaluation.speed_sentences)
+        seconds = (sample.search_seconds.get(name, sample.search_seconds["beam"]) for name in study.systems)
+        yield Stage("evaluate", sentences * sum(seconds), 0)
+
+    def _training(self, settings: Optimisation, updates_cost: float = 1) -> float:
+        """To `max_updates`, with a validation after each epoch."""
+        sample, tokens = self.sample, settings.max_updates * settings.batch_tokens
+        validations = tokens * sample.batch_fill / (sample.pairs * sample.target_length)
+        validations += settings.max_updates / (settings.validate_updates or math.inf)
+        validating = validations * self.valid * 2 * sample.search_seconds["greedy"]
+        return tokens * sample.training_seconds * updates_cost + validating
+
+    def _search(self, name: str, sentences: int, method: str, beams: int, timed_beam: int) -> Stage:
+        """Time is taken to grow in step with the width of the beam."""
+        candidate = _CANDIDATE_BYTES + _CANDIDATE_TOKEN_BYTES * self.sample.target_length
+        seconds = sentences * self.sample.search_seconds[method] * beams / timed_beam
+        return Stage(name, seconds, sentences * beams * candidate)
+
+    def _nat(self) -> Stage:
+        nat, models = self.study.nat, self.study.nat_models
+        size = _layer_weights(nat.model) / _layer_weights(self.study.model)
+        seconds = self._training(nat.training, size)
+        for variant in map(nat.variant, models[1:]):
+            rollouts = variant.hypotheses * (variant.rollout_passes + 1) / 2 * bool(variant.alpha)
+            seconds += self._training(variant.training, size * (1 + rollouts))
+        passes = sum({*nat.curve_passes, nat.passes}) * nat.length_beam * (self.valid + self.tests)
+        seconds += len(models) * passes * size * self.sample.search_seconds["greedy"] / 2
+        return Stage("nat", seconds, len(models) * 4 * self.sample.parameters * size)
+
+
+def _layer_weights(form: Architecture) -> int:
+    attention, inner = 4 * form.width**2, 2 * form.width * form.feed_forward
+    return form.encoder_layers * (attention + inner) + form.decoder_layers * (2 * attention + inner)

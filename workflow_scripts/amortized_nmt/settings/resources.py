@@ -1,0 +1,39 @@
+"""Where jobs run, and how large they are. Nothing here changes a result."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from amortized_nmt.settings.section import Section
+from amortized_nmt.settings.values import Count, Positive, Word
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Resources(Section):
+    device: Device = "auto"
+    training_devices: Annotated[Count, Field(le=64)] = 1
+    training_threads: Count = 1
+    search_threads: Count = 1
+    search_batch_tokens: Count | None = None
+    chunk_sentences: Count = 1000
+    checkpoint_minutes: Positive = 10
+    # What a first attempt asks of SLURM.
+    training_memory_mb: Count = 16_000  # a device
+    training_minutes: Count = 720
+    search_memory_mb: Count = 8000
+    search_minutes: Count = 120
+    text_memory_mb: Count = 6000
+    text_minutes: Count = 60
+
+
+class Slurm(Section):
+    partition: Word | None = None
+    cpu_partition: Word | None = None
+    account: Word | None = None
+    qos: Word | None = None
+    gpu_type: Word | None = None
+    constraint: Word | None = None
+    request_gpus: bool | None = None
+    most_minutes: Count | None = None
+    warning_seconds: Annotated[Count, Field(le=65_535)] = 120

@@ -1,0 +1,72 @@
+"""What each attempt at a job has cost. Snakemake's benchmarks know only the attempt that succeeded."""
+
+import os
+import resource
+import socket
+import threading
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from amortized_nmt.stored.atomic import read_json, write_json
+
+FORMAT_VERSION = 1
+_SAVE_SECONDS = 30  # what a killed job can leave uncounted
+
+
+@contextmanager
+def recording_cost(folder: Path, job: str, stage: str, threads: int, gpus: list[str]) -> Iterator[None]:
+    started, path, over = time.time(), folder / f"{job}.{uuid.uuid4().hex[:8]}.json", threading.Event()
+    facts = {"format_version": FORMAT_VERSION, "job": job, "stage": stage, "threads": threads, "gpus": gpus}
+    facts |= {"host": os.environ.get("SLURMD_NODENAME") or socket.gethostname(), "started": started}
+
+    def save(finished: bool) -> None:
+        peak = max(
+            resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        )
+        with suppress(OSError):  # a full disk is for the job's own outputs to report
+            write_json(
+                path, facts | {"seconds": time.time() - started, "peak_mb": peak / 1024, "finished": finished}
+            )
+
+    def keep_saving() -> None:
+        while not over.wait(_SAVE_SECONDS):
+            save(finished=False)
+
+    save(finished=False)
+    saver, finished = threading.Thread(target=keep_saving, daemon=True), False
+    saver.start()
+    try:
+        yield
+        finished = True
+    finally:
+        over.set()
+        saver.join()
+        save(finished)
+
+
+def read_attempts(folder: Path) -> list[dict[str, Any]]:
+    return sorted(map(read_json, folder.glob("*.json")), key=lambda attempt: attempt["started"])
+
+
+def costs_by_stage(folder: Path) -> list[dict[str, Any]]:
+    """In the order in which the stages began."""
+    stages = defaultdict(list)
+    for attempt in read_attempts(folder):
+        stages[attempt["stage"]].append(attempt)
+    return [
+        {
+            "stage": stage,
+            "attempts": len(attempts),
+            "unfinished": sum(not each["finished"] for each in attempts),
+            "gpu_hours": sum(each["seconds"] * len(each["gpus"]) for each in attempts) / 3600,
+            "core_hours": sum(each["seconds"] * each["threads"] for each in attempts) / 3600,
+            "longest_minutes": max(each["seconds"] for each in attempts) / 60,
+            "peak_mb": max(each["peak_mb"] for each in attempts),
+        }
+        for stage, attempts in stages.items()
+    ]
