@@ -68,10 +68,10 @@ rule speed:
     threads: undisturbed_threads
     resources:
         **search_needs("evaluate"),
+        passes=passes_of,
         timed_threads=lambda wildcards, threads: str(min(threads, RESOURCES.search_threads)),
     params:
         precision=STUDY.search.precision,
-        passes=passes_of,
         sentences=STUDY.evaluation.speed_sentences,
         conditions=(RESOURCES.device, RESOURCES.search_threads),  # a table must not mix them
     shell:
@@ -79,7 +79,7 @@ rule speed:
             "speed",
             "--models {input.models:q} --sources {input.sources:q} --beam {wildcards.beam}"
             " --sentences {params.sentences} --precision {params.precision} --device {resources.device}"
-            " --timed-threads {resources.timed_threads} --passes {params.passes} --timing {output:q}",
+            " --timed-threads {resources.timed_threads} --passes {resources.passes} --timing {output:q}",
         )
 
 

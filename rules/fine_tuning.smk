@@ -6,7 +6,7 @@ rule fine_tune:
     input:
         start=start_of,
         teachers=[model(name) for name in TEACHERS],
-        tuned=lambda _: gamma_file(),
+        tuned=lambda wildcards: gamma_for(POINT, wildcards),
         trajectories=trajectories_of,
         data=data_of,
         valid=text("valid"),
@@ -25,7 +25,6 @@ rule fine_tune:
         **training_needs(),
     params:
         settings=lambda wildcards: settings_of(wildcards).as_param(),
-        gamma=lambda _: tuned().gamma,
         bleu=lambda _: STUDY.bleu_into(TARGET).as_param(),
     shell:
         job(

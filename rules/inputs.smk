@@ -1,7 +1,7 @@
 """The functions behind the inputs and params of each stage."""
 
 from amortized_nmt.evaluation.grids import chosen_point
-from amortized_nmt.stored.tuned import read_tuned
+from amortized_nmt.stored.tuned import has_current_gamma, read_tuned
 
 # corpus.smk
 
@@ -70,14 +70,10 @@ def tuned_beam():
     return STUDY.rerank.beam[0] if len(STUDY.rerank.beam) == 1 else tuned().beam
 
 
-def gamma_file():
-    """A costly job takes γ as a param and ignores this file's date. So tuning again to the same γ spares it."""
-    tuned()
-    return ancient(TUNED)
-
-
-def with_gamma(method, reads_gamma):
-    return f"{method} at {tuned().gamma}" if reads_gamma else method
+def gamma_for(pattern, wildcards):
+    """The tuned file, as the input of a costly output. Tuning again to the same γ spares that output."""
+    tuned()  # waits for the checkpoint
+    return ancient(TUNED) if has_current_gamma(Path(pattern.format(**wildcards)), Path(GAMMA_STAMP)) else TUNED
 
 
 def search_of(name):
@@ -120,7 +116,7 @@ def given_for(wildcards):
         reused = int(width) in STUDY.rerank.beam and int(width) == tuned_beam()
         return [NBEST.format(**shard, decoder="bsr" if reused else "forward", beam=width)]
     if kind == "bsr":
-        return [NBEST.format(**shard, **search_of("bsr")), gamma_file()]
+        return [NBEST.format(**shard, **search_of("bsr")), gamma_for(TRAJECTORY_SHARD, wildcards)]
     if kind == "ensemble":
         return [model("forward", int(wildcards.seed) + 1)]
     return [text("train")[1]] if kind == "references" else []

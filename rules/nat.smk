@@ -43,7 +43,7 @@ rule tune_nat:
     input:
         start=model("nat"),
         teachers=lambda wildcards: [model(name) for name in TEACHERS] * needs_teachers(wildcards),
-        tuned=lambda wildcards: gamma_file() if needs_teachers(wildcards) else [],
+        tuned=lambda wildcards: gamma_for(MODEL, wildcards) if needs_teachers(wildcards) else [],
         data=nat_data,
         valid=text("valid"),
     output:
@@ -61,7 +61,6 @@ rule tune_nat:
         **training_needs(),
     params:
         settings=lambda wildcards: NAT.variant(wildcards.model).as_param(),
-        method=lambda wildcards: with_gamma("mrt", needs_teachers(wildcards)),
         masked_training=lambda _: NAT.masked_training.as_param(),
         bleu=lambda _: STUDY.bleu_into(TARGET).as_param(),
     shell:

@@ -48,6 +48,7 @@ BINARY = f"{WORK}/binary/corpus"
 MODEL = f"{RESULTS}/models/seed{{seed}}/{{model}}"
 NBEST = f"{WORK}/nbest/seed{{seed}}/{{part}}/{{decoder}}.b{{beam}}.nbest"
 TUNED = f"{RESULTS}/tuned.json"
+GAMMA_STAMP = f"{WORK}/gamma.txt"  # no rule declares it, since Snakemake would renew its date
 TUNING_GRID = f"{RESULTS}/tuning.tsv"
 
 SHARD = f"{WORK}/shards/{{part}}.txt"

@@ -22,7 +22,7 @@ rule gather:
     """Take each sentence's winner from the shards, in order, and check the count."""
     input:
         nbest=lambda wildcards: expand(NBEST, seed=wildcards.seed, part=SHARDS, **search_of(wildcards.system)),
-        tuned=lambda wildcards: gamma_file() if wildcards.system == "bsr" else [],
+        tuned=lambda wildcards: gamma_for(PSEUDO, wildcards) if wildcards.system == "bsr" else [],
         sources=text("train")[0],
         subwords=SUBWORDS,
     output:
@@ -37,8 +37,6 @@ rule gather:
         ENVIRONMENT
     resources:
         **needs("text", "pseudo_corpus"),
-    params:
-        method=lambda wildcards: with_gamma(wildcards.system, wildcards.system == "bsr"),
     shell:
         job(
             "gather",

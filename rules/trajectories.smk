@@ -18,13 +18,12 @@ rule trajectories:
     threads: RESOURCES.search_threads
     resources:
         **search_needs("trajectories", "trajectories.{kind}.{part}.seed{seed}"),
-        kind=lambda wildcards: wildcards.kind.partition(".")[0],
     params:
-        method=lambda wildcards: with_gamma(wildcards.kind.partition(".")[0], wildcards.kind == "bsr"),
+        kind=lambda wildcards: wildcards.kind.partition(".")[0],
     shell:
         job(
             "trajectories",
-            "--kind {resources.kind} --sources {input.sources:q} --teachers {input.teachers:q}"
+            "--kind {params.kind} --sources {input.sources:q} --teachers {input.teachers:q}"
             " --given {input.given:q} --seed {wildcards.seed} --device {resources.device}"
             " --batch-tokens {resources.batch_tokens} --chunk-sentences {resources.chunk_sentences}"
             " --state {resources.state} --trajectories {output:q}",

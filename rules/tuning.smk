@@ -20,7 +20,7 @@ checkpoint tune_reranking:
     conda:
         ENVIRONMENT
     resources:
-        **needs("text", "tune"),
+        **needs("text", "tune", stamp=GAMMA_STAMP),
     params:
         seeds=SEEDS,
         beams=STUDY.rerank.beam,
@@ -31,5 +31,5 @@ checkpoint tune_reranking:
             "tune",
             "--nbest {input.nbest:q} --references {input.references:q} --subwords {input.subwords:q}"
             " --seeds {params.seeds} --beams {params.beams} --gammas {params.gammas} --bleu {params.bleu:q}"
-            " --grid {output.grid:q} --tuned {output.tuned:q}",
+            " --grid {output.grid:q} --tuned {output.tuned:q} --stamp {resources.stamp}",
         )

@@ -1,11 +1,14 @@
+import shutil
+
 import pytest
 import torch
 from hypothesis import settings
 
-from amortized_nmt.corpus.text import read_lines
+from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.models import Model
 from school import School
-from tiny import TinyCorpus
+from tiny import TinyCorpus, command
+from workflows import ODD_NAMES, ODD_REFERENCES, ODD_SOURCES, change_config, run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -50,3 +53,27 @@ def lines(corpus):
 @pytest.fixture(scope="session")
 def sources(forward, lines):
     return forward.encode_sources(lines, "test")
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """The smoke study, run in a folder with an awkward name."""
+    folder = tmp_path_factory.mktemp("workflow") / "it's a $study"
+    assert command("amortized-nmt", "init", folder, "--preset", "smoke").returncode == 0
+    write_lines(folder / ODD_NAMES[0], ODD_SOURCES)
+    write_lines(folder / ODD_NAMES[1], ODD_REFERENCES)
+    change_config(folder, lambda config: config["corpus"].update(more_tests={"odd": ODD_NAMES}))
+    done = run(folder)
+    assert done.returncode == 0, done.stderr
+    (folder / "stderr.txt").write_text(done.stderr)
+    return folder
+
+
+@pytest.fixture
+def results(study):
+    return study / "results" / "smoke"
+
+
+@pytest.fixture
+def copy(study, tmp_path):
+    return shutil.copytree(study, tmp_path / "copy")

@@ -1,5 +1,7 @@
 """Interrupt and compare training runs."""
 
+import sys
+
 import torch
 
 from amortized_nmt.stored.model_folder import read_weights
@@ -38,3 +40,10 @@ def flat_weights(model):
     # A key's bias has no true gradient, so Adam turns its rounding errors into whole steps.
     weights = read_weights(model)
     return torch.cat([weights[name].flatten() for name in sorted(weights) if "k_proj.bias" not in name])
+
+
+def job_words(arguments):
+    words = [sys.executable, "-m", "amortized_nmt.cli.job", "fine_tune", "--log", f"{arguments['model']}.log"]
+    for name, value in (arguments | {"bleu": arguments["bleu"].as_param()}).items():
+        words += [f"--{name.replace('_', '-')}", *map(str, value if isinstance(value, list) else [value])]
+    return words

@@ -2,7 +2,6 @@
 
 import math
 import subprocess
-import sys
 from itertools import pairwise
 
 import pytest
@@ -11,17 +10,10 @@ import torch
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.students.fine_tuning import FineTuningTask
 from amortized_nmt.students.launch import fine_tune
-from runs import curves, flat_weights, interrupt_after, same_weights
+from runs import curves, flat_weights, interrupt_after, job_words, same_weights
 from tiny import TinyCorpus
 
 both = pytest.mark.parametrize("student", ["il", "q"])
-
-
-def job_words(arguments):
-    words = [sys.executable, "-m", "amortized_nmt.cli.job", "fine_tune", "--log", f"{arguments['model']}.log"]
-    for name, value in (arguments | {"bleu": arguments["bleu"].as_param()}).items():
-        words += [f"--{name.replace('_', '-')}", *map(str, value if isinstance(value, list) else [value])]
-    return words
 
 
 @both

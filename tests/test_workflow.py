@@ -1,4 +1,4 @@
-"""The smoke study, run once for this file in a folder with an awkward name."""
+"""The smoke study."""
 
 import json
 import re
@@ -7,62 +7,14 @@ import sys
 from itertools import product
 
 import pytest
-import yaml
 
-from amortized_nmt.corpus.text import count_lines, read_lines, write_lines
+from amortized_nmt.corpus.text import count_lines, read_lines
 from amortized_nmt.report.build import build_report
 from amortized_nmt.stored.atomic import read_json, write_json
 from amortized_nmt.stored.tables import read_tsv
 from amortized_nmt.systems import SYSTEMS
 from tiny import ROOT, assert_refused, command
-
-ODD_NAMES = ['odd "$(set)".de', "odd's.en"]
-ODD_SOURCES = ["Der Mann <script> & =SUM(A1)\t½.", "", "Die Frau " * 50, "Das Kind\u2028kauft den Ball."]
-ODD_REFERENCES = ["The man <script> & =SUM(A1)\t½.", "", "The woman.", "The child\rbuys the ball."]
-
-
-def run(folder, *words):
-    return command("amortized-nmt", "run", folder, *words, "--cores", 2)
-
-
-def rules_run(done):
-    assert done.returncode == 0, done.stderr
-    return set(re.findall(r"^(?:local)?(?:rule|checkpoint) (\w+):", done.stdout + done.stderr, re.MULTILINE))
-
-
-def change_config(folder, change):
-    config = yaml.safe_load((folder / "config.yaml").read_text())
-    change(config)
-    (folder / "config.yaml").write_text(yaml.safe_dump(config))
-
-
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("workflow") / "it's a $study"
-    assert command("amortized-nmt", "init", folder, "--preset", "smoke").returncode == 0
-    write_lines(folder / ODD_NAMES[0], ODD_SOURCES)
-    write_lines(folder / ODD_NAMES[1], ODD_REFERENCES)
-    change_config(folder, lambda config: config["corpus"].update(more_tests={"odd": ODD_NAMES}))
-    done = run(folder)
-    assert done.returncode == 0, done.stderr
-    (folder / "stderr.txt").write_text(done.stderr)
-    return folder
-
-
-@pytest.fixture
-def results(study):
-    return study / "results" / "smoke"
-
-
-@pytest.fixture
-def copy(study, tmp_path):
-    return shutil.copytree(study, tmp_path / "copy")
-
-
-def scores_in(results):
-    rows = read_tsv(results / "scores.tsv")
-    assert list(rows[0]) == ["system", "seed", "split", "metric", "value"]
-    return {(row["system"], row["split"], row["metric"]): float(row["value"]) for row in rows}
+from workflows import rules_run, run, scores_in
 
 
 def test_the_promised_files_line_up(results):
@@ -161,6 +113,39 @@ def test_a_students_curves_agree_with_its_evaluation(results, student):
         )
 
 
+def test_the_report_counts_every_job_in_its_stage(results):
+    costs = {row["stage"]: row for row in read_tsv(results / "tables" / "costs.tsv")}
+    stages = {
+        "data",
+        "teachers",
+        "tune",
+        "pseudo_corpus",
+        "trajectories",
+        "kd",
+        "kd_beam",
+        "il",
+        "q",
+        "evaluate",
+    }
+    assert stages <= costs.keys() <= stages | {"report"}
+    assert (costs["teachers"]["attempts"], costs["teachers"]["unfinished"]) == ("2", "0")
+    measured = sum(float(read_tsv(path)[0]["s"]) for path in results.glob("benchmarks/train.[fr]*"))
+    (teachers,) = [
+        each for each in read_json(results / "summary.json")["costs"] if each["stage"] == "teachers"
+    ]
+    trained = sum(
+        read_json(path)["training"]["seconds"] for path in results.glob("models/*/[fr]*/model.json")
+    )
+    assert trained < 3600 * teachers["core_hours"] < measured
+
+
+def test_estimate_prints_hours_disk_and_shards_and_trains_nothing(copy):
+    done = run(copy, "estimate")
+    assert rules_run(done) == {"time_sample", "estimate"}
+    assert re.search(r"\| teachers +\| +\d\.\d+ \| +\d\.\d+ \|", done.stdout)
+    assert "Set pseudo_corpus.shards to about 1; it is 2." in done.stdout
+
+
 def test_the_page_escapes_text_gives_its_caveats_and_needs_no_torch(results, tmp_path):
     summary = read_json(results / "summary.json")
     summary["timings"][0]["device"] = "<script>&"
@@ -175,74 +160,6 @@ def test_the_page_escapes_text_gives_its_caveats_and_needs_no_torch(results, tmp
         assert text not in (results / "report.html").read_text()
     code = "import sys, amortized_nmt.report.build; print('torch' in sys.modules)"
     assert command(sys.executable.rsplit("/")[-1], "-c", code).stdout == "False\n"
-
-
-def test_a_second_run_does_nothing(study):
-    done = run(study)
-    assert rules_run(done) == set()
-    assert "Nothing to be done" in done.stderr
-
-
-def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):
-    results = copy / "results" / "smoke"
-    kept = [*results.glob("work/nbest/*/*/[fb]*"), *results.glob("models/*/[fr]*/model.pt")]
-    kept += [results / "models" / "seed1" / "kd_beam" / "model.pt"]
-    before, beam = [path.stat().st_mtime_ns for path in kept], read_json(results / "tuned.json")["beam"]
-    old_corpus = (results / "pseudo" / "seed1" / "bsr.txt").read_text()
-    change_config(copy, lambda config: config.update(rerank={"gamma": 7, "beam": beam}))
-    rerun = rules_run(run(copy))
-    assert {"gather", "distil", "fine_tune", "scores", "build_report"} <= rerun
-    assert not rerun & {"search", "trajectories", "train_teacher", "subwords", "scatter"}
-    assert [path.stat().st_mtime_ns for path in kept] == before
-    assert (results / "pseudo" / "seed1" / "bsr.txt").read_text() != old_corpus
-    assert "γ = 7" in (results / "tables" / "main.md").read_text()
-
-
-@pytest.mark.parametrize(
-    ("setting", "rerun", "kept"),
-    [
-        ("resources={training_threads: 2, chunk_sentences: 9, search_batch_tokens: 99}", set(), {"report"}),
-        *(
-            (
-                f"resources={{{change}}}",
-                {"speed"},
-                {
-                    "search",
-                    "decode_student",
-                    "rewards",
-                    "trajectories",
-                    "train_teacher",
-                    "distil",
-                    "fine_tune",
-                },
-            )
-            for change in ("search_threads: 2", "device: cpu")
-        ),
-        ("evaluation={bootstrap_samples: 200}", {"scores"}, {"search", "rewards", "speed", "distil"}),
-        (
-            "kd={training: {dropout: 0.2}}",
-            {"distil", "fine_tune", "decode_student"},
-            {"search", "gather", "train_teacher"},
-        ),
-        ("search={baseline_beam: 2}", {"search", "distil"}, {"tune_reranking", "train_teacher"}),
-        ("systems=[greedy,bsr]", {"scores", "build_report"}, {"search", "rewards", "speed", "distil"}),
-        ("il={p: 1}", {"fine_tune", "decode_student"}, {"search", "distil", "trajectories"}),
-        ("q={target_updates: 3}", {"fine_tune"}, {"search", "distil", "trajectories"}),
-        ("q={wide_beam: 5}", {"search", "trajectories", "fine_tune"}, {"distil", "tune_reranking"}),
-        ("training={dropout: 0.2}", {"train_teacher"}, {"binarize", "subwords"}),
-    ],
-)
-def test_a_setting_reruns_only_what_depends_on_it(study, tmp_path, setting, rerun, kept):
-    (tmp_path / "change.yaml").write_text(setting.replace("=", ": "))
-    files = study / "config.yaml", tmp_path / "change.yaml"
-    planned = rules_run(run(study, "--dry-run", "--configfile", *files))
-    assert rerun <= planned
-    assert not planned & kept
-
-
-def test_two_files_changing_places_are_a_new_corpus(study):
-    swapped = f"corpus={json.dumps({'more_tests': {'odd': ODD_NAMES[::-1]}})}"
-    assert "held_out" in rules_run(run(study, "--dry-run", "--config", swapped))
 
 
 def test_a_missing_file_is_refused_though_an_earlier_corpus_is_there(study):
@@ -266,6 +183,12 @@ def test_a_missing_tokeniser_stops_before_any_job(study):
         (["il"], "fine_tune", "trajectories"),
         (["il"], "distil", "trajectories"),
         (["q"], "fine_tune", "distil"),
+        (["nat"], "tune_nat", "refine"),
+        (
+            ["nat", "--config", "nat={data: references, variants: {mrt: {risk: bleu}}}"],
+            "tune_nat",
+            "train_teacher",
+        ),
         (["evaluate"], "scores", "build_report"),
         (["fetch", "--configfile", ROOT / "studies" / "multi30k.yaml"], "download", "synthesize"),
         (["--config", "systems=[greedy,bsr]"], "build_report", "scatter"),

@@ -12,7 +12,7 @@ from amortized_nmt.progress import log
 from amortized_nmt.settings.schema import BleuForLanguage
 from amortized_nmt.stored.nbest import read_nbest, require_sentences
 from amortized_nmt.stored.tables import write_tsv
-from amortized_nmt.stored.tuned import Tuned, write_tuned
+from amortized_nmt.stored.tuned import Tuned, stamp_gamma, write_tuned
 from amortized_nmt.tokens import best_candidate
 
 
@@ -26,6 +26,7 @@ def tune(
     bleu: BleuForLanguage,
     grid: Path,
     tuned: Path,
+    stamp: Path | None = None,
 ) -> None:
     """`nbest` has a file for each seed and beam, in the order of their product."""
     vocabulary, lines = Vocabulary(subwords), list(read_lines(references))
@@ -46,5 +47,7 @@ def tune(
     beam, gamma = max(sorted(by_point), key=lambda point: fmean(by_point[point]))
     choice = Tuned(gamma=gamma, beam=beam, valid_bleu=fmean(by_point[beam, gamma]))
     write_tsv(grid, ["seed", "beam", "gamma", "bleu"], rows)
+    if stamp:
+        stamp_gamma(stamp, gamma)
     write_tuned(tuned, choice)
     log.info(f"chose γ = {gamma:g} and b = {beam}: validation BLEU {choice.valid_bleu:.2f}")

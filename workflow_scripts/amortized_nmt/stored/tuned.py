@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from amortized_nmt.errors import UserError
-from amortized_nmt.stored.atomic import write_json
+from amortized_nmt.stored.atomic import publishing_text, write_json
 
 
 class Tuned(BaseModel):
@@ -25,3 +25,14 @@ def read_tuned(path: Path) -> Tuned:
         return Tuned.model_validate_json(path.read_bytes())
     except ValidationError:
         raise UserError(f"{path} is damaged or from a later release. Delete it to tune again") from None
+
+
+def stamp_gamma(stamp: Path, gamma: float) -> None:
+    """The file's date is when γ last changed."""
+    if not stamp.exists() or stamp.read_text() != f"{gamma}\n":
+        with publishing_text(stamp) as file:
+            print(gamma, file=file)
+
+
+def has_current_gamma(output: Path, stamp: Path) -> bool:
+    return output.exists() and stamp.exists() and output.stat().st_mtime_ns > stamp.stat().st_mtime_ns

@@ -1,0 +1,190 @@
+"""A job as a process: its GPUs, its lock, its signals, and the result that it keeps."""
+
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from amortized_nmt.cluster.slurm import minutes_in
+from amortized_nmt.planning.forecast import Forecast, Sample
+from amortized_nmt.settings.loading import load_study
+from amortized_nmt.settings.schema import Study
+from amortized_nmt.stored.costs import costs_by_stage, recording_cost
+from amortized_nmt.stored.locks import try_lock
+from amortized_nmt.stored.nbest import read_header
+from amortized_nmt.stored.resume import keep_results, run_resumably
+from runs import curves, job_words, same_weights
+from tiny import ROOT, assert_refused, command
+
+HOLD_GPUS = """
+import os, sys
+from amortized_nmt.cluster.gpus import own_gpus
+with own_gpus(int(sys.argv[1])):
+    print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_concurrent_jobs_never_share_a_gpu(tmp_path):
+    def start(count):
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "2,5,7", "TMPDIR": str(tmp_path)}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, "-c", HOLD_GPUS, str(count)], env=environment, **pipes)
+
+    with start(1) as first, start(1) as second:
+        held = [job.stdout.readline().strip() for job in (first, second)]
+        assert sorted(held) == ["2", "5"]
+        with start(2) as pair:
+            first.kill()  # a lock does not outlive its job
+            assert set(pair.stdout.readline().strip().split(",")) == {held[0], "7"}
+    with start(4) as greedy:
+        assert "training_devices is 4" in greedy.stderr.read()
+
+
+def search_words(forward, corpus, folder):
+    files = f"--sources={corpus.texts['test'][0]}", f"--state={folder}/state", f"--nbest={folder}/lists"
+    return [
+        "-m",
+        "amortized_nmt.cli.job",
+        "search",
+        f"--log={folder}/log",
+        "--beam=2",
+        *files,
+        "--models",
+        str(forward.folder),
+    ]
+
+
+def test_a_job_that_was_promised_a_gpu_and_finds_none_fails(forward, corpus, tmp_path, monkeypatch):
+    monkeypatch.setenv("AMORTIZED_NMT_SCHEDULED", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    done = command("python", *search_words(forward, corpus, tmp_path), "--gpus=1", "--device=auto")
+    assert_refused(done, "was promised 1 GPU")
+    assert not (tmp_path / "lists").exists()
+
+
+def test_a_twin_waits_for_the_lock(forward, corpus, tmp_path):
+    lock, words = try_lock(tmp_path / "state.lock"), search_words(forward, corpus, tmp_path)
+    with subprocess.Popen([sys.executable, *words], stderr=subprocess.PIPE, text=True) as twin:
+        with lock:
+            assert "waiting for another job" in twin.stderr.readline()
+            assert not (tmp_path / "state").exists()
+        twin.communicate()
+    assert read_header(tmp_path / "lists").sentences == 40
+
+
+@pytest.mark.parametrize("is_folder", [False, True])
+def test_a_result_is_kept_only_until_snakemake_has_confirmed_it(tmp_path, monkeypatch, is_folder):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    output, state, runs = tmp_path / "output", tmp_path / "state", []
+    file = output / "file" if is_folder else output
+
+    def work(folder):
+        runs.append(list(folder.iterdir()))
+        (folder / "checkpoint").touch()
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(f"run {len(runs)}")
+
+    def attempt(key, unconfirmed):
+        keep_results(state, lambda outputs: outputs * unconfirmed)
+        shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)  # as Snakemake does
+        run_resumably(state / "job", key, output, work)
+        return file.read_text()
+
+    assert [attempt("a", False), attempt("a", True), attempt("a", True)] == ["run 1"] * 3
+    assert not list(state.rglob("checkpoint"))
+    assert [attempt("a", False), attempt("b", True)] == ["run 2", "run 3"]
+    assert runs == [[], [], []]
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_training_saves_on_a_warning_and_stops_on_a_request_to_end(school, tmp_path, devices):
+    training = {"max_updates": 60}
+    arguments = school.arguments("il", tmp_path / "model", devices, p=0, training=training) | {
+        "checkpoint_minutes": 9
+    }
+    with subprocess.Popen(job_words(arguments), stderr=subprocess.PIPE, text=True) as job:
+        assert any("epoch 1," in line for line in job.stderr)
+        job.send_signal(signal.SIGUSR1)
+        assert any("on a signal" in line for line in job.stderr)
+        assert any("epoch" in line for line in job.stderr)  # it goes on
+        job.terminate()
+        stopped = job.stderr.read().partition("told to stop after update ")[2].partition(".")[0]
+    assert job.returncode == 1
+    again = subprocess.run(job_words(arguments | {"devices": 1}), capture_output=True, text=True)
+    assert f"resuming at update {stopped}\n" in again.stderr
+    if devices == 1:
+        whole = school.train("il", tmp_path / "whole", p=0, training=training)
+        assert curves(arguments["model"]) == curves(whole)
+        assert same_weights(arguments["model"], whole)
+
+
+def test_costs_count_failed_attempts_and_every_device(tmp_path, monkeypatch):
+    clock = iter([0, 0, 1800, 2000, 2000, 5600])
+    monkeypatch.setattr("amortized_nmt.stored.costs.time", type("Clock", (), {"time": lambda: next(clock)}))
+    with pytest.raises(KeyboardInterrupt), recording_cost(tmp_path, "job", "kd", 4, ["0", "1"]):
+        raise KeyboardInterrupt
+    with recording_cost(tmp_path, "job", "kd", 1, ["3"]):
+        pass
+    (stage,) = costs_by_stage(tmp_path)
+    wanted = {"attempts": 2, "unfinished": 1, "gpu_hours": 2, "core_hours": 3, "longest_minutes": 60}
+    assert wanted.items() <= stage.items()
+
+
+def test_a_forecast_worked_out_by_hand():
+    changes = {
+        "seeds": [1, 2],
+        "systems": ["bsr", "kd"],
+        "rerank": {"beam": [10, 40]},
+        "evaluation": {"speed_sentences": 20},
+    }
+    study = load_study([ROOT / "studies" / "smoke.yaml"], changes)
+    sample = Sample("", 100_000, 20, 25, 1000, 0.01, 1, {"greedy": 0.01, "beam": 0.02, "bsr": 0.4})
+    forecast = Forecast(study, sample, valid=100, tests=300)
+    training = 150 * 500 * 0.01 + (150 * 500 / 2_500_000) * 100 * 0.02
+    assert {stage.name: stage.seconds for stage in forecast.stages()} == pytest.approx(
+        {
+            "data": 0,
+            "teachers": 4 * training,
+            "tune": 2 * 100 * (0.1 + 0.4),
+            "pseudo_corpus: bsr": 2 * 40_000,
+            "kd": 2 * training,
+            "evaluate": 2 * 500 * 0.42,
+        }
+    )
+    assert forecast.shards() == 12  # 11.1 hours
+
+
+@pytest.mark.parametrize(
+    ("limit", "minutes"), [("30:00", 30), ("4:00:00", 240), ("2-01:05:00", 2945), ("infinite", float("inf"))]
+)
+def test_slurms_time_limits(limit, minutes):
+    assert minutes_in(limit) == minutes
+
+
+@pytest.mark.parametrize(
+    "preset", [ROOT / "config.yaml", *sorted(ROOT.glob("studies/*.yaml"))], ids=lambda path: path.stem
+)
+def test_a_job_on_the_cluster_gets_its_controllers_settings_whole(preset):
+    study = load_study([preset])
+    assert Study.model_validate_json(study.model_dump_json()) == study
+
+
+def test_a_missing_sbatch_is_named(tmp_path, monkeypatch):
+    shutil.copy(ROOT / "studies" / "smoke.yaml", tmp_path / "config.yaml")
+    (tmp_path / "bin").mkdir()
+    for name in ("sh", "bash", "which"):
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    assert_refused(
+        command("amortized-nmt", "run", tmp_path, "--profile", "slurm"), "sbatch is not on the PATH"
+    )
+
+
+def test_the_conda_environment_follows_the_pins():
+    checksum = hashlib.sha256((ROOT / "envs" / "requirements.txt").read_bytes()).hexdigest()[:16]
+    assert f"# pins: {checksum}\n" in (ROOT / "envs" / "workflow.yaml").read_text()

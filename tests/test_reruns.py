@@ -1,0 +1,196 @@
+"""What a change to a finished study runs again."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from amortized_nmt.corpus.text import read_lines, write_lines
+from amortized_nmt.settings.schema import Study
+from amortized_nmt.stored.atomic import read_json
+from amortized_nmt.stored.costs import read_attempts
+from amortized_nmt.stored.tables import read_tsv
+from tiny import ROOT, assert_refused, command
+from workflows import ODD_NAMES, change_config, rules_run, run, scores_in
+
+TRAINING = {"train_teacher", "distil", "fine_tune", "pretrain_nat", "tune_nat"}
+
+
+def documented_changes():
+    """(example, the rules that it reruns itself, the rules that it spares)"""
+    page = (ROOT / "docs" / "workflow.md").read_text()
+    for example, rerun, kept in re.findall(r"^\| `(\w+: .*?)` \|(.*)\|(.*)\|$", page, re.MULTILINE):
+        yield example, set(re.findall(r"`(\w+)`", rerun)), set(re.findall(r"`(\w+)`", kept))
+
+
+def first_rules(done):
+    """Those with a job that runs for a reason of its own: a changed setting, or a new output that it can make."""
+    jobs = re.findall(
+        r"^(?:local)?(?:rule|checkpoint) (\w+):.*?reason: (.*?)$", done.stdout + done.stderr, re.M | re.S
+    )
+    return {
+        rule
+        for rule, reason in jobs
+        if "updated by another job" not in reason or "Params have changed" in reason
+    }
+
+
+@pytest.mark.parametrize(
+    ("example", "rerun", "kept"),
+    list(documented_changes()),
+    ids=lambda each: str(each)[:30] * isinstance(each, str),
+)
+def test_the_manuals_table_of_changes(study, tmp_path, example, rerun, kept):
+    (tmp_path / "change.yaml").write_text(example)
+    done = run(study, "--dry-run", "--configfile", study / "config.yaml", tmp_path / "change.yaml")
+    assert first_rules(done) - {"report"} == rerun
+    assert not rules_run(done) & kept
+
+
+def test_that_table_has_every_section_and_only_real_rules(study):
+    examples, reruns, kept = zip(*documented_changes(), strict=True)
+    assert {example.partition(":")[0] for example in examples} == Study.model_fields.keys()
+    listed = {line.split()[0] for line in run(study, "--list-rules").stdout.splitlines() if line}
+    assert set().union(*reruns, *kept) <= listed
+
+
+def test_a_second_run_does_nothing(study):
+    done = run(study)
+    assert rules_run(done) == set()
+    assert "Nothing to be done" in done.stderr
+
+
+def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):
+    results = copy / "results" / "smoke"
+    kept = [*results.glob("work/nbest/*/*/[fb]*"), *results.glob("models/*/[fr]*/model.pt")]
+    kept += [results / "models" / "seed1" / "kd_beam" / "model.pt"]
+    before, beam = [path.stat().st_mtime_ns for path in kept], read_json(results / "tuned.json")["beam"]
+    old_corpus = (results / "pseudo" / "seed1" / "bsr.txt").read_text()
+    change_config(copy, lambda config: config.update(rerank={"gamma": 7, "beam": beam}))
+    rerun = rules_run(run(copy))
+    assert {"gather", "distil", "fine_tune", "scores", "build_report"} <= rerun
+    assert not rerun & {"search", "trajectories", "train_teacher", "subwords", "scatter"}
+    assert [path.stat().st_mtime_ns for path in kept] == before
+    assert (results / "pseudo" / "seed1" / "bsr.txt").read_text() != old_corpus
+    assert "γ = 7" in (results / "tables" / "main.md").read_text()
+
+
+def test_two_files_changing_places_are_a_new_corpus(study):
+    swapped = f"corpus={json.dumps({'more_tests': {'odd': ODD_NAMES[::-1]}})}"
+    assert "held_out" in rules_run(run(study, "--dry-run", "--config", swapped))
+
+
+def test_two_switches_changing_places_are_a_new_corpus(study):
+    swapped = "cleaning={remove_held_out: false, drop_duplicates: true}"
+    assert "filter_text" in rules_run(run(study, "--dry-run", "--config", swapped))
+
+
+def dates_of(results, *patterns):
+    return {path: path.stat().st_mtime_ns for pattern in patterns for path in results.glob(pattern)}
+
+
+def test_a_new_seed_and_a_new_test_set_run_only_their_own_jobs(copy):
+    results = copy / "results" / "smoke"
+    tuned = read_json(results / "tuned.json")
+    before = dates_of(
+        results, "models/*/*/model.pt", "pseudo/*/*", "work/nbest/*/*/*", "work/trajectories/*/*.steps"
+    )
+    write_lines(copy / "new.de", ["Ein Satz, den niemand sah."])
+    write_lines(copy / "new.en", ["A sentence that nobody saw."])
+
+    def change(config):
+        # One pair to choose from, so that the second seed cannot change the choice.
+        config.update(seeds=[1, 2], systems=["kd"], rerank={"gamma": tuned["gamma"], "beam": tuned["beam"]})
+        config["corpus"]["more_tests"]["new"] = ["new.de", "new.en"]
+
+    change_config(copy, change)
+    assert {"train_teacher", "tune_reranking", "distil", "check_overlap"} <= rules_run(run(copy))
+    assert read_json(results / "tuned.json")["valid_bleu"] != tuned["valid_bleu"]
+    assert {path: path.stat().st_mtime_ns for path in before} == before
+    assert (results / "translations" / "seed2" / "new" / "kd.txt").exists()
+    first_seeds = [f"results/smoke/work/grids/seed1/{name}" for name in ("il", "q")]
+    points = [path.relative_to(copy) for folder in first_seeds for path in (copy / folder).iterdir()]
+    assert rules_run(run(copy, *points, "--dry-run")) == set()
+
+
+def test_a_late_test_set_that_was_trained_on_is_refused_or_noted(copy):
+    results = copy / "results" / "smoke"
+    write_lines(copy / "leak.de", ["Ein neuer Satz.", "Noch einer.", ""])
+    write_lines(copy / "leak.en", ["A new sentence.", next(read_lines(results / "corpus" / "train.en")), ""])
+    change_config(copy, lambda config: config["corpus"]["more_tests"].update(leak=["leak.de", "leak.en"]))
+    assert_refused(
+        run(copy, "data"), "1 of the 3 pairs of the test set leak", "line 2", "corpus.allow_overlap"
+    )
+    done = run(copy, "--config", "corpus={allow_overlap: [leak]}", "systems=[greedy]")
+    assert not rules_run(done) & TRAINING
+    assert (
+        "1 pairs of the set leak have a side in the training" in (results / "tables" / "bleu.md").read_text()
+    )
+    (results / "corpus" / "removed_sets.json").unlink()
+    assert "filter_text" in rules_run(run(copy, "data"))
+    assert read_json(results / "corpus" / "cleaning.json")["dropped"]["in_test"] >= 1
+
+
+def test_a_forced_rerun_of_a_finished_stage_starts_at_update_0(copy):
+    results = copy / "results" / "smoke"
+    target = "results/smoke/models/seed1/forward"
+    assert rules_run(run(copy, target, "--forcerun", "train_teacher")) == {"train_teacher"}
+    log = (results / "logs" / "train.forward.seed1.log").read_text()
+    assert "epoch 1," in log
+    assert "resuming" not in log
+    assert [each["job"] for each in read_attempts(results / "costs")].count("train.forward.seed1") == 2
+    assert not [path for path in (results / "state").iterdir() if path.is_dir()]
+
+
+def test_the_report_is_rebuilt_without_models_corpus_or_torch(results, tmp_path):
+    for name in ("intervals.tsv", "tuning.tsv", "summary.json"):
+        shutil.copy(results / name, tmp_path)
+    done = command("python", "-X", "importtime", "-m", "amortized_nmt.cli.main", "report", tmp_path)
+    assert done.returncode == 0
+    assert "matplotlib" in done.stderr
+    assert not re.search(r"\| +(torch|fairseq)$", done.stderr, re.MULTILINE)
+    for path in [results / "report.html", *results.glob("tables/*"), *results.glob("figures/*")]:
+        assert (tmp_path / path.relative_to(results)).read_bytes() == path.read_bytes(), path
+    (tmp_path / "intervals.tsv").write_text("system\n")
+    assert_refused(command("amortized-nmt", "report", tmp_path), "intervals.tsv", "is damaged")
+    assert_refused(command("amortized-nmt", "report", tmp_path / "tables"), "has no intervals.tsv")
+
+
+@pytest.mark.parametrize("published", sorted(ROOT.glob("results/published/*")), ids=lambda path: path.name)
+def test_published_tables_are_rebuilt_from_their_scores(published, tmp_path):
+    copy = shutil.copytree(published, tmp_path / "copy", ignore=shutil.ignore_patterns("tables"))
+    assert command("amortized-nmt", "report", copy).returncode == 0
+    for path in published.glob("tables/*.tsv"):
+        assert (copy / "tables" / path.name).read_text() == path.read_text()
+
+
+def test_new_systems_run_only_their_own_jobs_and_join_the_report(copy):
+    results = copy / "results" / "smoke"
+    before = dates_of(results, "models/*/*/model.pt", "pseudo/*/*", "translations/*/*/*", "work/timings/*/*")
+    done = run(copy, "--config", "systems=[greedy,nat_p1,nat_mrt]")
+    assert rules_run(done) & TRAINING == {"pretrain_nat", "tune_nat"}
+    assert {path: path.stat().st_mtime_ns for path in before} == before
+
+    scores, models = scores_in(results), results / "models" / "seed1"
+    curve = {tuple(row.values())[:4]: float(row["mean"]) for row in read_tsv(results / "passes.tsv")}
+    for system, model, passes in [("nat_p1", "nat", "1"), ("nat_mrt", "nat_mrt", "3")]:
+        output = results / "translations" / "seed1" / "test" / f"{system}.txt"
+        sources = (results / "corpus" / "test.de").read_bytes()
+        assert (
+            command("amortized-nmt", "translate", models / model, "--passes", passes, stdin=sources).stdout
+            == output.read_text()
+        )
+        words = results / "corpus" / "test.en", "-i", output, "-m", "bleu", "chrf", "--chrf-word-order", 2
+        theirs = json.loads(command("sacrebleu", *words, "-b", "-w", 6).stdout)
+        assert [curve[model, "test", passes, name] for name in ("bleu", "chrf++")] == pytest.approx(
+            theirs, abs=1e-6
+        )
+        assert scores[system, "test", "bleu"] == curve[model, "test", passes, "bleu"]
+        assert scores[system, "test", "reward"] < 0 < scores[system, "test", "sentences_per_second"]
+    assert (
+        read_json(models / "nat_mrt" / "model.json")["training"]["selected"]["valid_bleu"]
+        == scores["nat_mrt", "valid", "bleu"]
+    )
+    page = (results / "report.html").read_text()
+    assert all(text in page for text in ("Risks at 3 passes", "Passes needed", "Quality against passes"))

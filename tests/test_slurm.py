@@ -1,0 +1,203 @@
+"""A small study on a real SLURM, with things going wrong. `make test-slurm` starts the cluster."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+import torch
+
+from amortized_nmt.stored.costs import read_attempts
+from runs import same_weights
+from tiny import ROOT, assert_refused, command
+from workflows import change_config, rules_run, run, scores_in
+
+pytestmark = pytest.mark.skipif("LOCAL_CLUSTER" not in os.environ, reason="needs slurm/local-cluster")
+
+TARGETS = ["pseudo_corpus", "report"]
+OPTIONS = [
+    "--profile",
+    "slurm",
+    "--slurm-init-seconds-before-status-checks",
+    "1",
+    "--seconds-between-status-checks",
+    "1",
+]
+SETTINGS = {
+    "systems": ["bsr"],
+    "rerank": {"gamma": [0.1, 0.9], "beam": 6},
+    "pseudo_corpus": {"shards": 3},
+    # The GPUs are pretend ones: jobs hold them, and compute on the processor.
+    "resources": {"device": "cpu", "chunk_sentences": 5, "training_minutes": 150, "training_memory_mb": 2000},
+    "slurm": {"partition": "gpu", "cpu_partition": "cpu", "gpu_type": "pretend", "request_gpus": True},
+}
+
+
+def new_study(folder):
+    folder.mkdir()
+    shutil.copy(ROOT / "studies" / "smoke.yaml", folder / "config.yaml")
+    change_config(folder, lambda config: config.update(SETTINGS))
+    change_config(
+        folder, lambda config: config["training"].update(precision="fp32", max_updates=300, patience=99)
+    )
+    return folder
+
+
+def slurm(*words):
+    return subprocess.run(words, capture_output=True, text=True, check=True).stdout
+
+
+def jobs_of(pattern):
+    """(id, state, time limit, memory, partition) of the jobs whose rule and wildcards match, oldest first."""
+    lines = slurm(
+        "squeue", "--states=all", "--noheader", "--sort=i", "--format=%k %i %T %l %m %P"
+    ).splitlines()
+    return [line.split()[1:] for line in lines if re.search(pattern, line.split()[0])]
+
+
+class Mishaps:
+    """Runs the study, and notes how far each job had come when it was hit."""
+
+    def __init__(self, folder):
+        self.folder, self.results = folder, folder / "results" / "smoke"
+        self.output = folder / "controller.txt"
+        self.controller = self.start()
+        try:
+            self.saved_update = self.time_out_training()
+            self.saved_lines = self.hit_the_shards()
+            assert self.controller.wait(timeout=900) == 0, self.output.read_text()[-5000:]
+        finally:
+            self.controller.kill()
+
+    def start(self):
+        words = [Path(sys.executable).with_name("snakemake"), *TARGETS, "--directory", self.folder, *OPTIONS]
+        with self.output.open("a") as output:
+            return subprocess.Popen(words, cwd=ROOT, stdout=output, stderr=output)
+
+    def wait_for(self, found, needs_controller=True):
+        deadline = time.monotonic() + 600
+        while not (result := found()):
+            assert time.monotonic() < deadline, self.output.read_text()[-5000:]
+            assert self.controller.poll() is None or not needs_controller, self.output.read_text()[-5000:]
+            time.sleep(0.05)
+        return result
+
+    def log(self, name):
+        path = self.results / "logs" / f"{name}.log"
+        return path.read_text() if path.exists() else ""
+
+    def time_out_training(self):
+        self.wait_for(lambda: "epoch 1," in self.log("train.forward.seed1"))
+        job = jobs_of("train_teacher.*forward")[0][0]
+        slurm("scancel", "--signal=USR1", job)
+        self.wait_for(lambda: "on a signal" in self.log("train.forward.seed1"))
+        # SLURM looks at time limits twice a minute. Until then the job is held still, or it would finish.
+        slurm("scancel", "--signal=STOP", job)
+        slurm("scontrol", "update", f"JobId={job}", "EndTime=now+1")
+        (checkpoint,) = self.results.glob("state/train.forward.1/*/last.pt")
+        return torch.load(checkpoint)["optimizer_history"][-1]["num_updates"]
+
+    def chunks(self, shard):
+        return [int(path.stem) for path in self.results.glob(f"state/search.*.{shard}of3.*/*/*.chunk")]
+
+    def hit_the_shards(self):
+        """The first is cancelled. The controller dies during the other two: one hangs on, and one finishes."""
+        held = {}
+
+        def hold_those_that_have_begun():
+            for shard in {1, 2, 3} - held.keys():
+                if self.chunks(shard):
+                    held[shard] = jobs_of(f"train.{shard}of3")[0][0]
+                    slurm("scancel", "--signal=STOP", held[shard])
+            return len(held) == 3
+
+        self.wait_for(hold_those_that_have_begun)
+        saved = {shard: max(self.chunks(shard)) for shard in held}
+        slurm("scancel", "--signal=KILL", held[1])
+        self.wait_for(lambda: jobs_of("train.1of3")[-1][1] == "COMPLETED")
+        self.first_shards_log = self.log("search.bsr.b6.train.1of3.seed1")
+        self.controller.kill()
+        slurm("scancel", "--signal=CONT", held[3])
+        self.wait_for(lambda: jobs_of("train.3of3")[0][1] == "COMPLETED", needs_controller=False)
+        assert run(self.folder, "--unlock").returncode == 0
+        self.controller = self.start()
+        # From here on, jobs must go by their controller's settings.
+        self.wait_for(lambda: len(jobs_of("train.2of3")) == 2)
+        self.config = (self.folder / "config.yaml").read_text()
+        (self.folder / "config.yaml").write_text("study: [half edited")
+        return saved
+
+
+@pytest.fixture(scope="module")
+def mishaps(tmp_path_factory):
+    found = Mishaps(new_study(tmp_path_factory.mktemp("slurm") / "a study"))
+    (found.folder / "config.yaml").write_text(found.config)
+    return found
+
+
+def test_the_pseudo_corpus_models_and_scores_are_a_local_runs(mishaps, tmp_path):
+    assert rules_run(run(new_study(tmp_path / "local"), *TARGETS))
+    local, cluster = tmp_path / "local" / "results" / "smoke", mishaps.results
+    for name in ("pseudo/seed1/bsr.txt", "pseudo/seed1/source.txt", "tuning.tsv"):
+        assert (cluster / name).read_text() == (local / name).read_text()
+    assert same_weights(cluster / "models/seed1/forward", local / "models/seed1/forward")
+    ours, theirs = (
+        {key: value for key, value in scores_in(each).items() if key[2] != "sentences_per_second"}
+        for each in (cluster, local)
+    )
+    assert ours == theirs
+
+
+def test_concurrent_shards_saw_different_devices(mishaps):
+    shards = [each for each in read_attempts(mishaps.results / "costs") if "of3" in each["job"]]
+    assert all(len(each["gpus"]) == 1 for each in shards)
+    first_attempts = shards[:3]  # which were held still together
+    assert len({each["job"] for each in first_attempts}) == 3
+    for one, other in combinations(first_attempts, 2):
+        assert (one["host"], one["gpus"]) != (other["host"], other["gpus"])
+
+
+def test_training_that_timed_out_resumed_with_more_time_and_memory(mishaps):
+    first, second = jobs_of("train_teacher.*forward")
+    assert (first[1], first[3:]) == ("TIMEOUT", ["2000M", "gpu"])
+    assert jobs_of("train_teacher.*reverse")[0][2] == "2:30:00"
+    assert second[1:] == ["COMPLETED", "4:00:00", "3000M", "gpu"]  # the partition's limit, not 5 hours
+    resumed = re.search(r"resuming at update (\d+)", mishaps.log("train.forward.seed1"))
+    assert 0 < mishaps.saved_update <= int(resumed[1]) < 300
+
+
+def test_no_shard_repeated_more_than_a_chunk(mishaps):
+    logs = {1: mishaps.first_shards_log, 2: mishaps.log("search.bsr.b6.train.2of3.seed1")}
+    for shard, log in logs.items():
+        assert int(re.search(r"resuming after line (\d+)", log)[1]) >= mishaps.saved_lines[shard]
+    assert [job[1] for job in jobs_of("train.2of3")] == ["CANCELLED", "COMPLETED"]
+    assert "an earlier attempt had finished" in mishaps.log("search.bsr.b6.train.3of3.seed1")
+
+
+def test_small_steps_stayed_on_the_login_node_and_nothing_is_left_to_do(mishaps):
+    assert jobs_of("rule_filter_text")[0][4] == "cpu"
+    assert not jobs_of("rule_(held_out|select|summary|build_report)")
+    assert rules_run(run(mishaps.folder, *TARGETS, "--profile", "slurm")) == set()
+    assert not list(mishaps.results.glob("state/*/*/finished"))
+
+
+def test_a_wrong_partition_is_named_before_any_job(tmp_path):
+    done = command(
+        "amortized-nmt", "run", new_study(tmp_path / "study"), *OPTIONS, "--config", "slurm={partition: gpus}"
+    )
+    assert_refused(done, "slurm.partition: this cluster has no partition gpus; it has cpu, gpu")
+    assert "has been submitted" not in done.stderr
+
+
+def test_a_job_whose_gpu_is_not_real_fails(mishaps, tmp_path):
+    copy = shutil.copytree(mishaps.folder, tmp_path / "copy")
+    target = "results/smoke/work/nbest/seed1/test/forward.b2.nbest"
+    done = command(
+        "amortized-nmt", "run", copy, target, *OPTIONS, "--retries", 0, "--config", "resources={device: auto}"
+    )
+    assert_refused(done, "was promised 1 GPU")
