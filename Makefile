@@ -18,7 +18,7 @@ test: $(INSTALLED)
 
 # Needs root and Debian's SLURM: see slurm/local-cluster.
 test-slurm: $(INSTALLED)
-	slurm/local-cluster $(BIN)/pytest tests/test_slurm.py
+	slurm/local-cluster $(BIN)/pytest tests/test_slurm.py -p no:cacheprovider --basetemp "$$(mktemp -d)"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,14 +1,12 @@
 """Peak memory and stored size of one BSR shard job, at several shard lengths. Linux only."""
 
 import argparse
-import os
-import sys
 import tempfile
-import time
 from itertools import cycle, islice
 from pathlib import Path
 
 from amortized_nmt.corpus.text import read_lines, write_lines
+from timing import measure_job
 
 
 def main() -> None:
@@ -23,21 +21,14 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             shard, nbest = Path(scratch, "shard.txt"), Path(scratch, "shard.nbest")
             write_lines(shard, islice(cycle(read_lines(options.sources)), length))
-            words = [
-                *(sys.executable, "-m", "amortized_nmt.cli.job", "search", f"--log={scratch}/shard.log"),
-                *("--models", str(options.models / "forward"), str(options.models / "reverse")),
-                *(f"--sources={shard}", f"--beam={options.beam}", "--device=cpu"),
-                *(f"--state={scratch}/state", f"--nbest={nbest}"),
-            ]
-            started = time.perf_counter()
-            _, status, usage = os.wait4(os.posix_spawn(sys.executable, words, os.environ), 0)
-            if status:
-                sys.exit("the job failed")
-            rate, size = (
-                length / (time.perf_counter() - started),
-                nbest.stat().st_size / length / options.beam,
+            models = [options.models / "forward", options.models / "reverse"]
+            files = {"sources": shard, "state": Path(scratch, "state"), "nbest": nbest}
+            seconds, peak = measure_job(
+                "search", Path(scratch, "log"), models=models, beam=options.beam, device="cpu", **files
             )
-            print(f"{length}\t{usage.ru_maxrss / 1024:.0f}\t{rate:.1f}\t{size:.1f}")
+            print(
+                f"{length}\t{peak:.0f}\t{length / seconds:.1f}\t{nbest.stat().st_size / length / options.beam:.1f}"
+            )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
-"""What the benchmarks that race stock fairseq share."""
+"""Timing that several benchmarks share."""
 
+import os
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 
 def seconds_for(run: Callable[[], object]) -> float:
@@ -19,3 +22,14 @@ def best_size(name: str, run: Callable[[int], object], size: int) -> int:
         size = min(seconds, key=seconds.__getitem__)
     print(f"{name}: " + ", ".join(f"{each}: {seconds[each]:.2f} s" for each in sorted(seconds)))
     return size
+
+
+def measure_job(job: str, log: Path, **arguments: object) -> tuple[float, float]:
+    """Run one of the workflow's jobs, and return its processor seconds and peak MiB. Linux only."""
+    words = [sys.executable, "-m", "amortized_nmt.cli.job", job, f"--log={log}"]
+    for name, value in arguments.items():
+        words += [f"--{name.replace('_', '-')}", *map(str, value if isinstance(value, list) else [value])]
+    _, status, usage = os.wait4(os.posix_spawn(sys.executable, words, os.environ), 0)
+    if status:
+        sys.exit(f"the job {job} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024

@@ -57,7 +57,7 @@ if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
     lend_package(Path(".snakemake", "package"))
 if workflow.remote_exec:
     os.environ[SCHEDULED_VARIABLE] = "1"
-    signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # SLURM's warning reaches every process of a job
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # a user's request for a checkpoint reaches this process too
 
 
 onstart:

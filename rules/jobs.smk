@@ -71,7 +71,8 @@ def training_needs(**more):
         devices=str(RESOURCES.training_devices),
         checkpoint_minutes=str(RESOURCES.checkpoint_minutes),
         state=lambda wildcards: f"{STATE}/train.{'.'.join(value for _, value in sorted(wildcards.items()))}",
-        slurm_extra=f"--signal=USR1@{SLURM.warning_seconds}",
+        # The warning reaches every process of the job. URG, unlike USR1, is harmless to those around ours.
+        slurm_extra=f"--signal=URG@{SLURM.warning_seconds}",
         **more,
     )
 

@@ -25,7 +25,7 @@ def documented_changes():
 
 
 def first_rules(done):
-    """Those with a job that runs for a reason of its own: a changed setting, or a new output that it can make."""
+    """Those with a job that runs for a reason of its own: a changed setting, or a new output."""
     jobs = re.findall(
         r"^(?:local)?(?:rule|checkpoint) (\w+):.*?reason: (.*?)$", done.stdout + done.stderr, re.M | re.S
     )

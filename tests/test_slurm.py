@@ -94,7 +94,7 @@ class Mishaps:
     def time_out_training(self):
         self.wait_for(lambda: "epoch 1," in self.log("train.forward.seed1"))
         job = jobs_of("train_teacher.*forward")[0][0]
-        slurm("scancel", "--signal=USR1", job)
+        slurm("scancel", "--signal=URG", job)
         self.wait_for(lambda: "on a signal" in self.log("train.forward.seed1"))
         # SLURM looks at time limits twice a minute. Until then the job is held still, or it would finish.
         slurm("scancel", "--signal=STOP", job)
@@ -106,7 +106,7 @@ class Mishaps:
         return [int(path.stem) for path in self.results.glob(f"state/search.*.{shard}of3.*/*/*.chunk")]
 
     def hit_the_shards(self):
-        """The first is cancelled. The controller dies during the other two: one hangs on, and one finishes."""
+        """The first is cancelled. The controller dies during the others: one hangs on, one finishes."""
         held = {}
 
         def hold_those_that_have_begun():

@@ -1,4 +1,4 @@
-"""SLURM's warning (USR1) asks for a checkpoint. A request to end (TERM) asks for one, and then to stop."""
+"""URG, which is SLURM's warning, and USR1 ask for a checkpoint. TERM asks for one, and then to stop."""
 
 import multiprocessing
 import os
@@ -28,7 +28,9 @@ def listening() -> Iterator[None]:
                 os.kill(child.pid or os.getpid(), number)
 
     REQUESTS.save = REQUESTS.stop = False
-    earlier = {number: signal.signal(number, handle) for number in (signal.SIGUSR1, signal.SIGTERM)}
+    earlier = {
+        number: signal.signal(number, handle) for number in (signal.SIGURG, signal.SIGUSR1, signal.SIGTERM)
+    }
     try:
         yield
     finally:
