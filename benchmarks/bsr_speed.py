@@ -4,17 +4,18 @@ import argparse
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
 import torch
+from torch.nn import functional
 
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.models import Model
 from amortized_nmt.process import prepare_process
 from amortized_nmt.search.devices import device_name
-from amortized_nmt.search.products import linear
+from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.tokens import Candidate, Tokens, best_candidate
 from stock_fairseq import StockModel
@@ -31,12 +32,14 @@ def with_reverse_scores(reverse: StockModel, sources: list[Tokens], lists: Lists
 
 @torch.inference_mode()
 def matmul_peak() -> float:
-    """GFLOP a second: the best of several square products, through torch's default library or ours."""
+    """GFLOP a second: the best of several square products, by torch's two libraries and by our kernel."""
     rates = []
-    libraries: list[Callable[..., torch.Tensor]] = [torch.mm, linear]
-    for size, multiply in product((256, 512, 1024, 2048), libraries):
-        run = partial(multiply, *torch.randn(2, size, size))
-        rates.append(2 * size**3 / min(seconds_for(run) for _ in range(5)) / 1e9)
+    for size in (256, 512, 1024, 2048):
+        left, right = torch.randn(2, size, size)
+        runs: list[Callable[[], object]] = [partial(torch.mm, left, right)]
+        runs += [partial(functional.linear, left.to_mkldnn(), right.to_mkldnn())]
+        runs += [partial(KERNELS.linear, left, KERNELS.pack(right, right[0]))] if KERNELS else []
+        rates += [2 * size**3 / min(seconds_for(run) for _ in range(5)) / 1e9 for run in runs]
     return max(rates)
 
 
@@ -59,7 +62,9 @@ def main() -> None:
     print(
         f"{len(sources)} sentences, b = {beam}, {options.threads} threads, {device_name(torch.device('cpu'))}"
     )
-    print(f"matrix-multiply peak: {matmul_peak():.0f} GFLOP/s")
+    print(
+        f"matrix-multiply peak: {matmul_peak():.0f} GFLOP/s; compiled kernels: {'yes' if KERNELS else 'no'}"
+    )
 
     def ours(batch_tokens: int) -> Lists:
         return nbest_lists(forward.network, reverse.network, sources, beam, batch_tokens)

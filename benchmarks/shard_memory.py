@@ -26,9 +26,8 @@ def main() -> None:
             seconds, peak = measure_job(
                 "search", Path(scratch, "log"), models=models, beam=options.beam, device="cpu", **files
             )
-            print(
-                f"{length}\t{peak:.0f}\t{length / seconds:.1f}\t{nbest.stat().st_size / length / options.beam:.1f}"
-            )
+            size = nbest.stat().st_size / length / options.beam
+            print(f"{length}\t{peak:.0f}\t{length / seconds:.1f}\t{size:.1f}")
 
 
 if __name__ == "__main__":

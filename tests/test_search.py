@@ -7,14 +7,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn import functional
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.models import Model
 from amortized_nmt.search.batching import run_in_batches
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.products import linear, pack
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.search.scoring import forced_scores
 from amortized_nmt.search.stepwise import greedy, sample
@@ -69,23 +67,6 @@ def test_batch_size_and_order_change_nothing(forward, reverse, sources, beam, ba
         assert [each.tokens for each in found] == [each.tokens for each in expected[index]]
         rewards = [each.reward(1) for each in expected[index]]
         assert [each.reward(1) for each in found] == pytest.approx(rewards, abs=1e-4)
-
-
-@given(st.integers(1, 40), st.integers(1, 70), st.booleans())
-def test_the_fast_product_is_torchs(sentences, length, has_bias):
-    torch.manual_seed(0)
-    states, weight = torch.randn(length, sentences, 12).transpose(0, 1), torch.randn(20, 12)
-    bias = torch.randn(20) if has_bias else None
-    with torch.inference_mode():
-        plain = functional.linear(states, weight, bias)
-        torch.testing.assert_close(linear(states, weight, bias), plain)
-        hidden, expected = linear(states, weight, bias, relu=True), plain.relu()
-        torch.testing.assert_close(hidden, expected)
-        # The second product borrows the first one's spare rows.
-        back = weight.T.contiguous()
-        torch.testing.assert_close(
-            linear(hidden, back, packed=pack(back, 64)), expected @ weight, atol=1e-4, rtol=1e-4
-        )
 
 
 def test_a_beam_of_one_is_greedy(forward, sources):

@@ -25,7 +25,9 @@ class Model:
             raise UserError(f"{folder} is non-autoregressive, so it cannot give rewards or rerank")
         self.vocabulary = Vocabulary(folder / model_folder.SUBWORDS)
         weights = model_folder.read_weights(folder)
-        if not all(weight.isfinite().all() for weight in weights.values()):  # a fused ReLU would hide a NaN
+        if not all(
+            weight.isfinite().all() for weight in weights.values()
+        ):  # not every NaN would reach a score
             raise UserError(f"{folder / model_folder.WEIGHTS} is damaged: its weights are not finite")
         try:
             self.network = Network(

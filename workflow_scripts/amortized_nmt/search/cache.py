@@ -29,7 +29,7 @@ class PrefixCache:
             self._compact(torch.arange(sentences, device=self.network.device))
         own = torch.eye(beams, dtype=torch.bool, device=self.network.device).expand(sentences, -1, -1)
         self.visible = torch.cat([self.visible, own], dim=2)
-        self._mask = self.network.additive_mask(self.visible)[:, None]
+        self._mask = self.network.attention_mask(self.visible)[:, None]
         self.nodes[:, :, self.visible.shape[2] : self._mask.shape[3]] = 0  # a mask does not hide a NaN
 
     def attend(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:

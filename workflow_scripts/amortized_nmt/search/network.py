@@ -8,36 +8,63 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from amortized_nmt.search.products import ROW_STEP, linear, pack
+from amortized_nmt.search.kernels import KERNELS, Kernels
 from amortized_nmt.tokens import PAD
 
 _KEY_STEP = 16
+_PANEL = 64  # the kernels' widest
 _GROUP_STEP = 32  # torch takes maxima of this many columns at once, and of any others one by one
 
 
-class Affine(NamedTuple):
-    weight: Tensor
-    bias: Tensor
+def _usable(kernels: Kernels | None) -> Kernels | None:
+    """They have no backward pass."""
+    return kernels if torch.is_inference_mode_enabled() else None
+
+
+class Projection:
+    def __init__(self, weight: Tensor, bias: Tensor, kernels: Kernels | None) -> None:
+        self.weight, self.bias = weight, bias
+        self._kernels = kernels if kernels and len(weight) % kernels.panel == 0 else None
+        if self._kernels:
+            self._packed = self._kernels.pack(weight, bias)
 
     def project(self, states: Tensor, relu: bool = False) -> Tensor:
-        return linear(states, self.weight, self.bias, relu)
+        if kernels := _usable(self._kernels):
+            return kernels.linear(states, self._packed, relu)
+        product = functional.linear(states, self.weight, self.bias)
+        return product.relu_() if relu else product
+
+    def add_to(self, residual: Tensor, states: Tensor) -> Tensor:
+        """In place, unless a backward pass will read the residual again."""
+        if kernels := _usable(self._kernels):
+            return kernels.linear(states, self._packed, onto=residual.contiguous())
+        product = self.project(states)
+        return residual.add_(product) if torch.is_inference_mode_enabled() else residual + product
+
+
+class Norm(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    kernels: Kernels | None
 
     def normalise(self, states: Tensor) -> Tensor:
+        if (kernels := _usable(self.kernels)) and len(self.weight) % kernels.lanes == 0:
+            return kernels.layer_norm(states, self.weight, self.bias)
         return functional.layer_norm(states, self.weight.shape, self.weight, self.bias)
 
 
 class Sublayer(NamedTuple):
     """Attention or feed-forward: `residual + leave(mix(enter(states)))`, with its layer norm."""
 
-    enter: Affine
-    leave: Affine
-    norm: Affine
+    enter: Projection
+    leave: Projection
+    norm: Norm
 
 
 class DecoderLayer(NamedTuple):
     self_attention: Sublayer
     source_attention: Sublayer
-    source_keys_values: Affine
+    source_keys_values: Projection
     feed_forward: Sublayer
 
 
@@ -45,7 +72,7 @@ class EncodedSources(NamedTuple):
     """What the decoder needs of the sources: once a sentence, however many beams read it."""
 
     keys_values: list[Tensor]  # for each layer: (sentences, padded source length, 2 * width)
-    mask: Tensor  # (sentences, 1, 1, padded source length), 0 or -inf
+    mask: Tensor  # (sentences, 1, 1, padded source length), from `attention_mask`
 
     def select(self, sentences: Tensor) -> "EncodedSources":
         mask = self.mask.index_select(0, sentences)
@@ -65,27 +92,31 @@ class Network:
         blank_tokens: Sequence[int] = (),
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float32,
+        kernels: Kernels | None = KERNELS,
     ) -> None:
         self.heads, self.pre_norm = heads, pre_norm
         self.device, self.dtype = torch.device(device), dtype
+        self.kernels = kernels if self.device.type == "cpu" and dtype == torch.float32 else None
 
         def tensor(name: str) -> Tensor:
             return weights[name].detach().to(self.device, dtype)
 
-        def affine(*names: str) -> Affine:
+        def joined(names: Sequence[str], part: str) -> Tensor:
+            return torch.cat([tensor(f"{name}.{part}") for name in names])
+
+        def affine(*names: str) -> Projection:
             """Several projections of the same input become one matrix product."""
-            return Affine(
-                *(torch.cat([tensor(f"{name}.{part}") for name in names]) for part in Affine._fields)
-            )
+            return Projection(joined(names, "weight"), joined(names, "bias"), self.kernels)
+
+        def norm(name: str) -> Norm:
+            return Norm(joined([name], "weight"), joined([name], "bias"), self.kernels)
 
         def attention(name: str, inputs: str) -> Sublayer:
             enter = affine(*(f"{name}.{letter}_proj" for letter in inputs))
-            return Sublayer(enter, affine(f"{name}.out_proj"), affine(f"{name}_layer_norm"))
+            return Sublayer(enter, affine(f"{name}.out_proj"), norm(f"{name}_layer_norm"))
 
         def feed_forward(layer: str) -> Sublayer:
-            return Sublayer(
-                affine(f"{layer}.fc1"), affine(f"{layer}.fc2"), affine(f"{layer}.final_layer_norm")
-            )
+            return Sublayer(affine(f"{layer}.fc1"), affine(f"{layer}.fc2"), norm(f"{layer}.final_layer_norm"))
 
         def layers(stack: str) -> list[str]:
             count = sum(name.startswith(stack) and name.endswith(".fc1.weight") for name in weights)
@@ -103,15 +134,19 @@ class Network:
             )
             for layer in layers("decoder")
         ]
-        self.encoder_norm = affine("encoder.layer_norm") if pre_norm else None
-        self.decoder_norm = affine("decoder.layer_norm") if pre_norm else None
+        self.encoder_norm = norm("encoder.layer_norm") if pre_norm else None
+        self.decoder_norm = norm("decoder.layer_norm") if pre_norm else None
 
         output = tensor("decoder.output_projection.weight")
         self.vocabulary_size, self.width = output.shape
         # Beam search takes maxima over groups of about 32 tokens, so the vocabulary is padded to fill them.
         self.groups = _GROUP_STEP * max(1, round(self.vocabulary_size / 32 / _GROUP_STEP))
-        self.output = functional.pad(output, (0, 0, 0, -self.vocabulary_size % self.groups)).T
-        self._packed_output = pack(self.output.T, self.output_block_rows)
+        self.output = functional.pad(
+            output, (0, 0, 0, -self.vocabulary_size % math.lcm(self.groups, _PANEL))
+        ).T
+        if self.kernels:
+            beyond = torch.arange(self.output.shape[1]) >= self.vocabulary_size
+            self._packed_output = self.kernels.pack(self.output.T, torch.where(beyond, -math.inf, 0.0))
         self.source_embeddings = tensor("encoder.embed_tokens.weight") * math.sqrt(self.width)
         self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(self.width)
         self.is_blank = torch.zeros(self.output.shape[1], dtype=torch.bool, device=self.device)
@@ -124,8 +159,7 @@ class Network:
     @property
     def output_block_rows(self) -> int:
         """How many rows go through the output layer at once: on a processor, what stays in its cache."""
-        rows = (2**21 if self.device.type == "cpu" else 2**27) // self.output.shape[1]
-        return max(128, rows - rows % ROW_STEP)
+        return max(128, (2**21 if self.device.type == "cpu" else 2**27) // self.output.shape[1])
 
     def positions(self, length: int) -> Tensor:
         """Sinusoidal embeddings, (length, width). fairseq numbers positions from PAD + 1."""
@@ -137,16 +171,22 @@ class Network:
         return self._positions[:length]
 
     def padded_keys(self, count: int) -> int:
-        """On a processor, attention is up to four times as fast when its keys fill whole vectors."""
-        return count + -count % _KEY_STEP if self.device.type == "cpu" else count
+        """On a processor, torch's attention is up to four times as fast when its keys fill whole vectors."""
+        return count + -count % _KEY_STEP if self.device.type == "cpu" and not self.kernels else count
 
-    def additive_mask(self, visible: Tensor) -> Tensor:
-        """(..., keys) -> (..., padded keys), 0 or -inf."""
+    def attention_mask(self, visible: Tensor) -> Tensor:
+        """(..., keys) -> (..., padded keys): for the kernels as it is, and for torch 0 or -inf."""
+        if self.kernels:
+            return visible
         spare = self.padded_keys(visible.shape[-1]) - visible.shape[-1]
         return torch.where(functional.pad(visible, (0, spare)), 0.0, -math.inf).to(self.dtype)
 
     def attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """(sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
+        if (kernels := _usable(self.kernels)) and kernels.can_attend(
+            self.width // self.heads, mask.shape[-1]
+        ):
+            return kernels.attend(queries, keys_values, mask, self.heads)
         keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         by_head = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
         attended = functional.scaled_dot_product_attention(by_head, keys, values, mask)
@@ -155,7 +195,7 @@ class Network:
     def attend_causally(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
         """Self-attention over a whole target at once."""
         earlier = torch.ones(2 * [queries.shape[1]], dtype=torch.bool, device=self.device).tril()
-        return self.attend(queries, self.pad_keys(keys_values), self.additive_mask(earlier))
+        return self.attend(queries, self.pad_keys(keys_values), self.attention_mask(earlier))
 
     def encode(self, sources: Tensor) -> EncodedSources:
         """`sources` is (sentences, length), each ending in EOS and padded on the right."""
@@ -165,7 +205,7 @@ class Network:
         return self.keys_and_values(self.encoder_states(embedded, real), real)
 
     def encoder_states(self, embedded: Tensor, real: Tensor) -> Tensor:
-        mask = self.additive_mask(real)[:, None, None]
+        mask = self.attention_mask(real)[:, None, None]
         states = embedded + self.positions(real.shape[1])
         for attention, feed_forward in self.encoder_layers:
             queries, keys_values = self._split(self._enter(attention, states))
@@ -179,7 +219,7 @@ class Network:
                 self.pad_keys(layer.source_keys_values.project(encoder_states))
                 for layer in self.decoder_layers
             ],
-            self.additive_mask(real)[:, None, None],
+            self.attention_mask(real)[:, None, None],
         )
 
     def decode(
@@ -220,7 +260,9 @@ class Network:
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         """(rows, width) -> (rows, padded vocabulary), in fp32 whatever the network's precision."""
-        logits = linear(states, self.output.T, packed=self._packed_output).float()
+        if kernels := _usable(self.kernels):
+            return kernels.log_probabilities(states, self._packed_output)
+        logits = (states @ self.output).float()
         logits[:, self.vocabulary_size :] = -math.inf
         return torch.log_softmax(logits, dim=1, out=logits)
 
@@ -229,9 +271,14 @@ class Network:
 
         Only one block's distributions exist at a time.
         """
-        blocks = zip(states.split(self.output_block_rows), tokens.split(self.output_block_rows), strict=True)
-        picked = [self.log_probabilities(block).gather(1, wanted[:, None]) for block, wanted in blocks]
-        return torch.zeros(places.shape, device=self.device).masked_scatter_(places, torch.cat(picked))
+        if kernels := _usable(self.kernels):
+            picked = kernels.log_probabilities(states, self._packed_output, tokens)
+        else:
+            blocks = zip(
+                *(each.split(self.output_block_rows) for each in (states, tokens[:, None])), strict=True
+            )
+            picked = torch.cat([self.log_probabilities(block).gather(1, wanted) for block, wanted in blocks])
+        return torch.zeros(places.shape, device=self.device).masked_scatter_(places, picked)
 
     def pad_keys(self, keys_values: Tensor) -> Tensor:
         sentences, count, width = keys_values.shape
@@ -246,7 +293,5 @@ class Network:
         return sublayer.enter.project(sublayer.norm.normalise(states) if self.pre_norm else states, relu)
 
     def _leave(self, sublayer: Sublayer, mixed: Tensor, residual: Tensor) -> Tensor:
-        product = sublayer.leave.project(mixed)
-        # In place, unless a backward pass will read the residual again.
-        residual = residual.add_(product) if torch.is_inference_mode_enabled() else residual + product
+        residual = sublayer.leave.add_to(residual, mixed)
         return residual if self.pre_norm else sublayer.norm.normalise(residual)

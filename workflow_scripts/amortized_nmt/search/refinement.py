@@ -163,7 +163,7 @@ def _fill(
 def _states(network: Network, context: EncodedSources, canvas: Tensor) -> Tensor:
     """A sentence's lengths read its source together, and each attends to itself alone."""
     sentences, lengths, positions = canvas.shape
-    mask = network.additive_mask(canvas.flatten(0, 1) != PAD)[:, None, None]
+    mask = network.attention_mask(canvas.flatten(0, 1) != PAD)[:, None, None]
 
     def attend_within(layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
         queries, keys_values = (

@@ -1,0 +1,38 @@
+"""Compile the search's kernels when the package is built. Where that fails, the search uses torch alone."""
+
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+SOURCE = Path("workflow_scripts/amortized_nmt/search/kernels.c")
+# Under torch's names. Both are built, since a cluster's nodes may differ from the one that installs.
+INSTRUCTIONS = {"AVX512": ["-DLANES=16", "-mavx512f", "-mavx512dq"], "AVX2": ["-DLANES=8", "-mavx2"]}
+FLAGS = ["-O2", "-mfma", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC"]
+
+
+class CompileKernels(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if platform.machine() != "x86_64":
+            return
+        source = self.root / SOURCE
+        checksum = hashlib.sha256(source.read_bytes()).hexdigest()[:12]
+        for name, flags in INSTRUCTIONS.items():
+            library = SOURCE.with_name(f"kernels-{name}-{checksum}.so")
+            compiler = shlex.split(os.environ.get("CC", "gcc"))
+            try:
+                subprocess.run(
+                    [*compiler, *FLAGS, *flags, source, "-o", self.root / library, "-lm"], check=True
+                )
+            except (OSError, subprocess.CalledProcessError) as error:
+                self.app.display_warning(
+                    f"The {name} kernels were not built, so searches will be slower: {error}"
+                )
+                continue
+            build_data["artifacts"].append(f"/{library}")
+            build_data.update(pure_python=False, infer_tag=True)

@@ -1,0 +1,110 @@
+"""The compiled kernels against torch in fp64, for each instruction set that this processor has."""
+
+import math
+import platform
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from amortized_nmt.search.kernels import load_kernels
+from amortized_nmt.search.network import Network
+from amortized_nmt.search.rerank import nbest_lists
+from amortized_nmt.stored.model_folder import read_weights
+
+USABLE = {"AVX512": ["AVX512", "AVX2"], "AVX2": ["AVX2"]}.get(torch.backends.cpu.get_cpu_capability(), [])
+pytestmark = pytest.mark.skipif(
+    platform.machine() != "x86_64" or not USABLE, reason="no kernels are built here"
+)
+
+
+@pytest.fixture(scope="module", params=[(name, threads) for name in USABLE for threads in (1, 3)], ids=str)
+def kernels(request):
+    name, threads = request.param
+    loaded = load_kernels(name)
+    assert loaded, "run `make setup`"
+    torch.set_num_threads(threads)
+    yield loaded
+    torch.set_num_threads(1)
+
+
+def normal(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(math.prod(shape) + len(shape)))
+
+
+def assert_close(ours, exact):
+    torch.testing.assert_close(ours.double(), exact, atol=3e-5, rtol=1e-5)
+
+
+@given(st.integers(0, 110), st.integers(1, 70), st.sampled_from([64, 192]))
+def test_products(kernels, rows, inputs, outputs):
+    states, weight, bias = normal(rows, 2, inputs).transpose(0, 1), normal(outputs, inputs), normal(outputs)
+    packed, exact = (
+        kernels.pack(weight, bias),
+        functional.linear(states.double(), weight.double(), bias.double()),
+    )
+    assert_close(kernels.linear(states, packed), exact)
+    assert_close(kernels.linear(states, packed, relu=True), exact.relu())
+    assert_close(kernels.linear(states, packed, onto=torch.ones(2, rows, outputs)), exact + 1)
+
+
+@given(st.integers(0, 110), st.integers(5, 128), st.sampled_from([0.1, 1, 4]))
+def test_the_output_layer(kernels, rows, vocabulary, scale):
+    states, weight = scale * normal(rows, 20), normal(128, 20)
+    bias = torch.where(torch.arange(128) < vocabulary, 0, -math.inf)
+    packed, exact = (
+        kernels.pack(weight, bias),
+        (states.double() @ weight.double().T + bias).log_softmax(dim=1),
+    )
+    whole, tokens = kernels.log_probabilities(states, packed), torch.arange(rows) * 7 % vocabulary
+    assert_close(whole, exact)
+    assert torch.equal(kernels.log_probabilities(states, packed, tokens), whole[torch.arange(rows), tokens])
+
+
+@given(st.integers(0, 20), st.sampled_from([16, 48, 512]))
+def test_layer_norm(kernels, rows, width):
+    states, (scale, shift) = 5 + normal(rows, width), normal(2, width)
+    exact = functional.layer_norm(states.double(), [width], scale.double(), shift.double())
+    assert_close(kernels.layer_norm(states, scale, shift), exact)
+
+
+@given(
+    st.integers(1, 9), st.integers(1, 70), st.sampled_from([16, 48]), st.sampled_from([1, 3]), st.booleans()
+)
+def test_attention_reads_only_the_keys_that_it_sees(kernels, rows, keys, head_size, heads, shares_a_mask):
+    width = head_size * heads
+    queries, keys_values = normal(3, rows, 3 * width)[..., :width], normal(3, keys + 2, 2 * width)[:, :keys]
+    visible = normal(3, 1, 1 if shares_a_mask else rows, keys) > 0
+    visible[..., keys // 2] = True
+    by_head = (
+        each.double().unflatten(2, (heads, -1)).transpose(1, 2)
+        for each in (queries, *keys_values.chunk(2, 2))
+    )
+    exact = functional.scaled_dot_product_attention(*by_head, visible).transpose(1, 2).flatten(2)
+    keys_values[~visible.any(dim=2)[:, 0]] = math.nan
+    assert_close(kernels.attend(queries, keys_values, visible, heads), exact)
+
+
+def test_a_nan_is_passed_on(kernels):
+    weight = normal(64, 8)
+    weight[3, 0] = math.nan
+    packed = kernels.pack(weight, torch.zeros(64))
+    assert kernels.linear(normal(2, 8), packed, relu=True)[:, 3].isnan().all()
+    assert kernels.log_probabilities(normal(2, 8), packed).isnan().all()
+
+
+def test_bsr_is_the_same_with_torch_alone(kernels, forward, reverse, sources):
+    def lists(chosen):
+        networks = (
+            Network(
+                read_weights(each.folder), 2, each is forward, each.description.blank_tokens, kernels=chosen
+            )
+            for each in (forward, reverse)
+        )
+        return [candidate for found in nbest_lists(*networks, sources[:8], 10) for candidate in found]
+
+    for ours, plain in zip(lists(kernels), lists(None), strict=True):
+        assert ours.tokens == plain.tokens
+        assert ours[1:] == pytest.approx(plain[1:], abs=1e-3)
