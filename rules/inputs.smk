@@ -1,5 +1,7 @@
 """The functions behind the inputs and params of each stage."""
 
+from functools import cache
+
 from amortized_nmt.evaluation.grids import chosen_point
 from amortized_nmt.stored.tuned import has_current_gamma, read_tuned
 
@@ -61,8 +63,28 @@ def sources_of(wildcards):
 # tuning.smk
 
 
+def outcome_of(checkpoint, **wildcards):
+    """Its first output, once it has run."""
+    path = Path(checkpoint.get(**wildcards).output[0])
+    forget_expected_updates(path, path.stat().st_mtime_ns)
+    return path
+
+
+@cache  # once for each run of a checkpoint
+def forget_expected_updates(*_):
+    """Snakemake plans every job after a pending checkpoint, and would not drop those that prove needless.
+
+    So only the updates that have happened are left as reasons. It then works out the others afresh.
+    """
+    dag = workflow.dag
+    updated = {file for job in dag.finished_jobs for file in job.output}
+    for job in dag.jobs:
+        if not dag.finished(job):
+            dag.reason(job).updated_input_run.intersection_update(updated)
+
+
 def tuned():
-    return read_tuned(Path(checkpoints.tune_reranking.get().output.tuned))
+    return read_tuned(outcome_of(checkpoints.tune_reranking))
 
 
 def tuned_beam():
@@ -101,7 +123,7 @@ def chosen_of(wildcards):
     """The point's folder alone, so that comparing again with the same outcome copies nothing."""
     names = list(POINTS[wildcards.model])
     if len(names) > 1:
-        names = [chosen_point(Path(checkpoints.compare_points.get(model=wildcards.model).output[0]))]
+        names = [chosen_point(outcome_of(checkpoints.compare_points, model=wildcards.model))]
     return POINT.format(**wildcards, point=names[0])
 
 
