@@ -3,7 +3,6 @@
 # pins: 86c636136652bb5d
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from snakemake.settings.types import DeploymentMethod
 
-from amortized_nmt.cli.job import MISTAKES_VARIABLE, PYTHON_VARIABLE, SCHEDULED_VARIABLE
+from amortized_nmt.cli.job import MISTAKES_VARIABLE, SCHEDULED_VARIABLE
 from amortized_nmt.cluster import controller, slurm
 from amortized_nmt.cluster.conda import lend_package
 from amortized_nmt.errors import UserError
@@ -50,11 +50,11 @@ with mistakes_reported():
     STUDY = (workflow.remote_exec and controller.controllers_study()) or checked_study()
 
 ENVIRONMENT = "../envs/workflow.yaml"
-os.environ[PYTHON_VARIABLE] = sys.executable
+os.environ.update(AMORTIZED_NMT_PYTHON=sys.executable)
+PYTHON = '"$AMORTIZED_NMT_PYTHON"'
 if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
-    os.environ[PYTHON_VARIABLE] = "python"
     os.environ.update(AMORTIZED_NMT_REQUIREMENTS=str(Path(workflow.basedir, "envs", "requirements.txt")))
-    lend_package(Path(".snakemake", "package"))
+    PYTHON = f"env PYTHONPATH={lend_package(Path('.snakemake', 'package'))} python"
 if workflow.remote_exec:
     os.environ[SCHEDULED_VARIABLE] = "1"
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # a user's request for a checkpoint reaches this process too

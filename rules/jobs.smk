@@ -30,7 +30,7 @@ SEARCH_ARGUMENTS = (
 def job(name, *arguments):
     """With `exec`, no shell stands between a signal and the job."""
     return (
-        f'exec "${PYTHON_VARIABLE}" -m amortized_nmt.cli.job {name} --log {{log:q}} --threads {{threads}}'
+        f"exec {PYTHON} -m amortized_nmt.cli.job {name} --log {{log:q}} --threads {{threads}}"
         f" --gpus {{resources.gpu}} --costs {COSTS} --stage {{resources.stage}} {''.join(arguments)}"
     )
 

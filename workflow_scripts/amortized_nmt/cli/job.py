@@ -26,7 +26,6 @@ from amortized_nmt.stored.costs import recording_cost
 MISTAKES_VARIABLE = "AMORTIZED_NMT_MISTAKES"
 """Names a file to which a job adds a user's mistake, for the workflow to repeat as its last words."""
 
-PYTHON_VARIABLE = "AMORTIZED_NMT_PYTHON"
 SCHEDULED_VARIABLE = "AMORTIZED_NMT_SCHEDULED"
 """Set for a job whose GPUs a scheduler has chosen."""
 

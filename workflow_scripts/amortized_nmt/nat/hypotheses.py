@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from amortized_nmt.nat.masked_model import length_logits, masked_logits
+from amortized_nmt.nat.masked_model import length_logits, masked_states
 from amortized_nmt.search.refinement import ENDS, least_sure, masked_canvas
 from amortized_nmt.search.stepwise import draw_from
 from amortized_nmt.settings.nat import MinimumRisk
 from amortized_nmt.tokens import MASK, RESERVED_IDS, Tokens
+
+_PROCESSOR_BLOCK_ROWS = 256  # so that a block's distributions stay in the cache
 
 
 class Hypotheses(NamedTuple):
@@ -40,15 +42,26 @@ def roll_out(model: Any, encoded: Any, caps: Tensor, draws: Tensor, settings: Mi
         masked = least_sure(confidences, words, done, passes)
         if not masked.any():
             break
-        logits = masked_logits(model, encoded, canvas, masked)
-        legal = torch.arange(logits.shape[1], device=logits.device) >= RESERVED_IDS
-        tokens, chosen = choose(logits, legal, draws[:, done, : canvas.shape[1]][masked], settings)
+        states = masked_states(model, encoded, canvas, masked)
+        tokens, chosen, confidences[masked] = _choose_tokens(
+            model, states, draws[:, done, : canvas.shape[1]][masked], settings
+        )
         totals = totals + torch.zeros_like(confidences).masked_scatter(masked, chosen).sum(dim=1)
-        with torch.no_grad():  # as in decoding, the model's own probability says how sure it is
-            confidences[masked] = chosen if settings.select == "argmax" else _log_share(logits, tokens)
         canvas = canvas.masked_scatter(masked, tokens)
     outputs = [row[1 : 1 + length] for row, length in zip(canvas.tolist(), lengths.tolist(), strict=True)]
     return Hypotheses(outputs, totals.view(sentences, count))
+
+
+def _choose_tokens(model: Any, states: Tensor, draws: Tensor, settings: MinimumRisk) -> list[Tensor]:
+    """Tokens, their log-probabilities as choices, and how sure the model is of them, as in decoding."""
+    rows, found = _PROCESSOR_BLOCK_ROWS if states.is_cpu else len(states), []
+    for block, shares in zip(states.split(rows), draws.split(rows), strict=True):
+        logits = model.decoder.output_layer(block).float()
+        legal = torch.arange(logits.shape[1], device=logits.device) >= RESERVED_IDS
+        tokens, chosen = choose(logits, legal, shares, settings)
+        sure = chosen.detach() if settings.select == "argmax" else _log_share(logits.detach(), tokens)
+        found.append((tokens, chosen, sure))
+    return [torch.cat(part) for part in zip(*found, strict=True)]
 
 
 def _choose_lengths(

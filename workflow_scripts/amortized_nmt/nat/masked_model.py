@@ -37,10 +37,10 @@ def draw_mask(targets: Tensor, generator: numpy.random.Generator) -> Tensor:
     return (keys.argsort(dim=1).argsort(dim=1) <= counts[:, None]) & words
 
 
-def masked_logits(model: Any, encoded: Any, canvas: Tensor, masked: Tensor) -> Tensor:
-    """(masked positions, vocabulary)"""
+def masked_states(model: Any, encoded: Any, canvas: Tensor, masked: Tensor) -> Tensor:
+    """(masked positions, width)"""
     features, _ = model.decoder.extract_features(canvas.masked_fill(masked, MASK), encoder_out=encoded)
-    return model.decoder.output_layer(features[masked]).float()
+    return features[masked]
 
 
 def length_logits(model: Any, encoded: Any) -> Tensor:
@@ -56,7 +56,7 @@ def masked_losses(model: Any, batch: Batch, label_smoothing: float) -> tuple[Ten
         functional.pad(batch["target"], (1, 0), value=BOS),
         functional.pad(batch["mask"], (1, 0)),
     )
-    logits = masked_logits(model, encoded, targets, masked)
+    logits = model.decoder.output_layer(masked_states(model, encoded, targets, masked)).float()
     tokens = functional.cross_entropy(
         logits, targets[masked], reduction="sum", label_smoothing=label_smoothing
     )
