@@ -45,6 +45,8 @@ lock:
 # Copies the part of a study that holds no corpus text: make publish STUDY=multi30k
 publish:
 	test -f "results/$(STUDY)/report.html"
+	rm -rf "results/published/$(STUDY)"
 	mkdir -p "results/published/$(STUDY)"
 	cd "results/$(STUDY)" && cp -R scores.tsv intervals.tsv tuning.tsv tuned.json summary.json tables figures \
-	  report.html $$(ls -d grids passes.tsv controls.tsv 2>/dev/null) "../published/$(STUDY)/"
+	  report.html $$(ls -d grids 2>/dev/null) $$(test -f figures/passes.svg && echo passes.tsv controls.tsv) \
+	  "../published/$(STUDY)/"

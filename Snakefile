@@ -51,4 +51,4 @@ rule nat:
     input: expand(MODEL, seed=SEEDS, model=NAT_MODELS or NAT.models)
 
 rule evaluate:
-    input: SCORES, PASSES_SCORES if NAT_MODELS else []
+    input: SCORES, SUMMARY

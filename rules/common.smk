@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import time
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -18,6 +19,7 @@ from amortized_nmt.evaluation.metrics import bleu_metric
 from amortized_nmt.settings.loading import load_study, require_corpus_files
 from amortized_nmt.stored import resume
 from amortized_nmt.stored.atomic import write_json
+from amortized_nmt.stored.tuned import stamp_earlier_tuning
 
 
 @contextmanager
@@ -46,9 +48,15 @@ def submits_to_slurm():
     return workflow.executor_plugin is not None and workflow.executor_plugin.name == "slurm"
 
 
+def unconfirmed_outputs(outputs):
+    workflow.persistence._incomplete_cache = None  # it dates from the start of the run
+    return workflow.persistence._filter_incomplete_keys(outputs)
+
+
 with mistakes_reported():
     STUDY = (workflow.remote_exec and controller.controllers_study()) or checked_study()
 
+STARTED = time.time()
 ENVIRONMENT = "../envs/workflow.yaml"
 os.environ.update(AMORTIZED_NMT_PYTHON=sys.executable)
 PYTHON = '"$AMORTIZED_NMT_PYTHON"'
@@ -67,13 +75,14 @@ onstart:
         with mistakes_reported():
             slurm.check_partitions(STUDY.slurm)
             controller.take_over(Path(STATE, "controllers"), workflow.scheduler._executor.run_uuid, STUDY)
-    resume.keep_results(Path(STATE), unconfirmed=workflow.persistence._filter_incomplete_keys)
+    resume.keep_results(Path(STATE), unconfirmed_outputs)
+    stamp_earlier_tuning(Path(GAMMA_STAMP), Path(TUNED))
     if not REMOVED_SETS_RECORD.exists():
         write_json(REMOVED_SETS_RECORD, REMOVED_SETS)
 
 
 onsuccess:
-    resume.keep_results(Path(STATE), unconfirmed=lambda outputs: set())
+    resume.keep_results(Path(STATE), unconfirmed_outputs)
 
 
 onerror:

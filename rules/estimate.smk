@@ -16,14 +16,16 @@ rule time_sample:
         ENVIRONMENT
     threads: undisturbed_threads
     resources:
-        **needs("search", "estimate", mem_mb=RESOURCES.training_memory_mb),
+        **needs("sample", "estimate", device=RESOURCES.device),
     params:
         study=lambda _: STUDY.model_dump_json(),
+        # A new timing for each run, which may be on another device.
+        asked=lambda _: STARTED,
     shell:
         job(
             "estimate",
             "--study {params.study:q} --data {input.data:q} --train {input.train:q}"
-            " --held-out {input.held_out:q} --subwords {input.subwords:q} --table {output:q}",
+            " --held-out {input.held_out:q} --subwords {input.subwords:q} --device {resources.device} --table {output:q}",
         )
 
 

@@ -73,7 +73,7 @@ rule speed:
     params:
         precision=STUDY.search.precision,
         sentences=STUDY.evaluation.speed_sentences,
-        conditions=(RESOURCES.device, RESOURCES.search_threads),  # a table must not mix them
+        conditions=(RESOURCES.device, RESOURCES.search_threads, ENGINE_VERSION),  # a table must not mix them
     shell:
         job(
             "speed",

@@ -3,7 +3,7 @@
 from functools import cache
 
 from amortized_nmt.evaluation.grids import chosen_point
-from amortized_nmt.stored.tuned import has_current_gamma, read_tuned
+from amortized_nmt.stored.tuned import has_gamma, read_tuned
 
 # corpus.smk
 
@@ -94,8 +94,8 @@ def tuned_beam():
 
 def gamma_for(pattern, wildcards):
     """The tuned file, as the input of a costly output. Tuning again to the same γ spares that output."""
-    tuned()  # waits for the checkpoint
-    return ancient(TUNED) if has_current_gamma(Path(pattern.format(**wildcards)), Path(GAMMA_STAMP)) else TUNED
+    is_current = has_gamma(Path(pattern.format(**wildcards)), Path(GAMMA_STAMP), tuned().gamma)
+    return ancient(TUNED) if is_current else TUNED
 
 
 def search_of(name):

@@ -8,6 +8,7 @@ SIZES = {
     "small": (0, 2000, 10),
     "text": (0, RESOURCES.text_memory_mb, RESOURCES.text_minutes),
     "search": (1, RESOURCES.search_memory_mb, RESOURCES.search_minutes),
+    "sample": (1, RESOURCES.training_memory_mb, 30),
     "training": (
         RESOURCES.training_devices,
         RESOURCES.training_memory_mb * RESOURCES.training_devices,

@@ -2,6 +2,7 @@
 
 from amortized_nmt.corpus.overlap import sets_to_remove
 from amortized_nmt.report import figure_files, table_files
+from amortized_nmt.search import ENGINE_VERSION
 from amortized_nmt.settings.schema import Download
 from amortized_nmt.systems import REFERENCE, SYSTEMS, system_named
 
@@ -38,7 +39,7 @@ DOWNLOADS = {
     file.sha256: file for pair in STUDY.corpus.files.values() for file in pair if isinstance(file, Download)
 }
 REMOVED_SETS_RECORD = Path(RESULTS, "corpus", "removed_sets.json")
-REMOVED_SETS = sets_to_remove(REMOVED_SETS_RECORD, MORE_TESTS)
+REMOVED_SETS = sets_to_remove(REMOVED_SETS_RECORD, MORE_TESTS, SOURCE)
 OVERLAP = f"{WORK}/overlap/{{split}}.json"
 OVERLAPS = [OVERLAP.format(split=split) for split in MORE_TESTS if split not in REMOVED_SETS]
 CLEANING_COUNTS = f"{RESULTS}/corpus/cleaning.json"

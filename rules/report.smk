@@ -7,7 +7,7 @@ rule summary:
         references=REFERENCES,
         cleaning=CLEANING_COUNTS,
         overlaps=OVERLAPS,
-        scores=SCORES,  # the last job whose cost is worth counting
+        scores=[INTERVALS, TUNING_GRID, *PASSES_SCORES * bool(NAT_MODELS)],
         tuned=TUNED,
         models=[model(name, seed) for name, seed in product(TRAINED, SEEDS)],
         grids=expand(GRID, model=[name for name in TRAINED if len(POINTS.get(name, [])) > 1]),
@@ -38,7 +38,7 @@ rule summary:
             " --samples {params.samples} --references {input.references:q} --cleaning {input.cleaning:q}"
             " --tuned {input.tuned:q} --models {input.models:q} --grids {input.grids:q}"
             " --timings {input.timings:q} --refinement {params.refinement:q} --summary {output:q}"
-            " --overlaps {input.overlaps:q} --attempts {resources.attempts:q}",
+            " --overlaps {input.overlaps:q} --attempts {resources.attempts:q} --scores {input.scores:q}",
         )
 
 

@@ -3,12 +3,15 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.settings.schema import Study
-from amortized_nmt.stored.atomic import read_json
+from amortized_nmt.stored.atomic import read_json, write_json
 from amortized_nmt.stored.costs import read_attempts
 from amortized_nmt.stored.tables import read_tsv
 from tiny import ROOT, assert_refused, command
@@ -152,8 +155,8 @@ def test_the_report_is_rebuilt_without_models_corpus_or_torch(results, tmp_path)
     assert not re.search(r"\| +(torch|fairseq)$", done.stderr, re.MULTILINE)
     for path in [results / "report.html", *results.glob("tables/*"), *results.glob("figures/*")]:
         assert (tmp_path / path.relative_to(results)).read_bytes() == path.read_bytes(), path
-    (tmp_path / "intervals.tsv").write_text("system\n")
-    assert_refused(command("amortized-nmt", "report", tmp_path), "intervals.tsv", "is damaged")
+    (tmp_path / "tuning.tsv").write_text((results / "tuning.tsv").read_text().replace("0.9", "0.7"))
+    assert_refused(command("amortized-nmt", "report", tmp_path), "tuning.tsv is damaged, or from another run")
     assert_refused(command("amortized-nmt", "report", tmp_path / "tables"), "has no intervals.tsv")
 
 
@@ -194,3 +197,53 @@ def test_new_systems_run_only_their_own_jobs_and_join_the_report(copy):
     )
     page = (results / "report.html").read_text()
     assert all(text in page for text in ("Risks at 3 passes", "Passes needed", "Quality against passes"))
+
+    for change, rerun in {
+        "{length_weight: 0.2}": {"pretrain_nat"},
+        "{data: beam}": {"pretrain_nat"},
+        "{mrt: {alpha: 0.75}}": {"tune_nat"},
+        "{curve_passes: [2]}": {"refine_at_passes"},
+        "{length_beam: 2}": {"refine", "refine_at_passes", "speed"},
+        "{passes: 2}": {"refine", "refine_at_passes", "speed"},
+    }.items():
+        done = run(copy, "--dry-run", "--config", "systems=[greedy,nat_p1,nat_mrt]", f"nat={change}")
+        assert first_rules(done) - {"report"} == rerun, change
+
+
+def test_a_gamma_edited_by_hand_reaches_the_students(copy):
+    tuned = copy / "results" / "smoke" / "tuned.json"
+    write_json(tuned, read_json(tuned) | {"gamma": 7})
+    assert {"gather", "distil", "fine_tune"} <= rules_run(run(copy, "--dry-run"))
+
+
+def test_a_study_from_before_there_were_records_is_spared_too(copy):
+    results = copy / "results" / "smoke"
+    shutil.rmtree(results / "costs")
+    for name in ("work/gamma.txt", "corpus/removed_sets.json"):
+        (results / name).unlink()
+    change_config(copy, lambda config: config["corpus"]["more_tests"].update(again=ODD_NAMES))
+    assert rules_run(run(copy, "data")) - {"data"} == {"held_out", "check_overlap"}
+    done = run(copy, "kd", "q", "--forcerun", "tune_reranking")
+    assert rules_run(done) - {"kd", "q"} == {"tune_reranking"}
+
+
+def test_a_job_that_outlives_a_killed_snakemake_hands_over_its_result(copy):
+    results, target = copy / "results" / "smoke", "results/smoke/models/seed1/forward"
+    words = [
+        Path(sys.executable).with_name("amortized-nmt"),
+        "run",
+        copy,
+        target,
+        "--forcerun",
+        "train_teacher",
+    ]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as controller:
+        assert any("epoch 1," in line for line in controller.stderr)
+        controller.kill()
+        assert "update 150" in controller.stderr.read()  # the job has the pipe open until it ends
+    run(copy, "--unlock")
+    other = run(copy, "results/smoke/pseudo/seed1/source.txt", "--forcerun", "pseudo_source")
+    assert rules_run(other) == {"pseudo_source"}
+    assert rules_run(run(copy, target)) == {"train_teacher"}
+    assert "an earlier attempt had finished" in (results / "logs" / "train.forward.seed1.log").read_text()
+    assert not list(results.glob("state/*/*/finished"))

@@ -62,6 +62,7 @@ def test_what_yaml_misreads_just_works(tmp_path, encoding):
         ("nat:\n  variants:\n    a: {risk: constant, baseline: critic}", "line 5: .*cancels the constant"),
         ("nat:\n  variants:\n    p4: {}", "line 5: .*cannot end in p and a number"),
         ("nat:\n  variants: [a, b]", r"line 4: nat\.variants"),
+        ("slurm: {gpu_type: a100-80gb}", r"line 3: slurm\.gpu_type: Snakemake takes only"),
         ("systems: [nat_bleu]", "line 3: systems: has no system nat_bleu"),
         ("systems: [nat_p999]", "line 3: systems: nat_p999 is past the limit"),
         ("extends: nothing.yaml", "line 3: extends: should be the path"),

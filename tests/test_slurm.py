@@ -176,7 +176,7 @@ def test_no_shard_repeated_more_than_a_chunk(mishaps):
     for shard, log in logs.items():
         assert int(re.search(r"resuming after line (\d+)", log)[1]) >= mishaps.saved_lines[shard]
     assert [job[1] for job in jobs_of("train.2of3")] == ["CANCELLED", "COMPLETED"]
-    assert "an earlier attempt had finished" in mishaps.log("search.bsr.b6.train.3of3.seed1")
+    assert [job[1] for job in jobs_of("train.3of3")] == ["COMPLETED"]
 
 
 def test_small_steps_stayed_on_the_login_node_and_nothing_is_left_to_do(mishaps):

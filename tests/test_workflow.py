@@ -127,7 +127,8 @@ def test_the_report_counts_every_job_in_its_stage(results):
         "q",
         "evaluate",
     }
-    assert stages <= costs.keys() <= stages | {"report"}
+    assert costs.keys() == stages
+    assert {row["unfinished"] for row in costs.values()} == {"0"}
     assert (costs["teachers"]["attempts"], costs["teachers"]["unfinished"]) == ("2", "0")
     measured = sum(float(read_tsv(path)[0]["s"]) for path in results.glob("benchmarks/train.[fr]*"))
     (teachers,) = [

@@ -9,9 +9,15 @@ from amortized_nmt.progress import log
 from amortized_nmt.stored.atomic import read_json, write_json
 
 
-def sets_to_remove(record: Path, names: list[str]) -> list[str]:
+def sets_to_remove(record: Path, names: list[str], source: str) -> list[str]:
     """Those of `names` that the study began with. Cleaning for a later one would retrain everything."""
-    return [name for name in names if name in read_json(record)] if record.exists() else names
+    if record.exists():
+        return [name for name in names if name in read_json(record)]
+    corpus = record.parent
+    # A study from before there were records, or costs, was cleaned for every set that it has.
+    if (corpus / "cleaning.json").exists() and not (corpus.parent / "costs").exists():
+        return [name for name in names if (corpus / f"{name}.{source}").exists()]
+    return names
 
 
 def check_overlap(

@@ -61,6 +61,7 @@ def measure_speed(
         "passes": passes,
         "precision": model.precision,
         "device": device_name(model.network.device),
+        "kernels": model.network.kernels is not None,
         "threads": timed_threads,
     }
     write_json(timing, measured)

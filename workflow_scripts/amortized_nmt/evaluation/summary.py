@@ -10,6 +10,7 @@ from amortized_nmt.corpus.text import count_lines
 from amortized_nmt.stored.atomic import read_json, write_json
 from amortized_nmt.stored.costs import costs_by_stage
 from amortized_nmt.stored.model_folder import CURVES, read_description
+from amortized_nmt.stored.resume import file_checksum
 from amortized_nmt.stored.tables import read_tsv
 from amortized_nmt.stored.tuned import read_tuned
 
@@ -34,6 +35,7 @@ def write_summary(
     refinement: str,
     overlaps: list[Path],
     attempts: Path,
+    scores: list[Path],
 ) -> None:
     """`timings` comes in the order of the product of systems and seeds. `refinement` is JSON."""
     descriptions = [(folder, read_description(folder)) for folder in models]
@@ -49,7 +51,8 @@ def write_summary(
         "bootstrap_samples": samples,
         "cleaning": read_json(cleaning),
         "overlaps": {path.stem: read_json(path)["pairs"] for path in overlaps},
-        "costs": costs_by_stage(attempts),
+        "costs": [each for each in costs_by_stage(attempts) if each["stage"] != "report"],  # under way
+        "checksums": {path.name: file_checksum(path) for path in scores},
         "tuned": read_tuned(tuned).model_dump(exclude={"format_version"}),
         "models": [
             {

@@ -11,10 +11,16 @@ from amortized_nmt.stored.atomic import publishing_text
 
 
 def write_estimate(
-    study: Study, data: Path, train: list[Path], held_out: list[Path], subwords: Path, table: Path
+    study: Study,
+    data: Path,
+    train: list[Path],
+    held_out: list[Path],
+    subwords: Path,
+    table: Path,
+    device: str,
 ) -> None:
     """`held_out` alternates sources and targets, from the validation set on."""
-    sample = time_sample(study, data, train, held_out[:2], subwords)
+    sample = time_sample(study, data, train, held_out[:2], subwords, device)
     valid, *tests = map(count_lines, held_out[::2])
     forecast = Forecast(study, sample, valid, sum(tests))
     stages = forecast.stages()

@@ -23,7 +23,9 @@ _SAMPLE_PAIRS = 2000
 _SECONDS_EACH = 5
 
 
-def time_sample(study: Study, data: Path, train: list[Path], valid: list[Path], subwords: Path) -> Sample:
+def time_sample(
+    study: Study, data: Path, train: list[Path], valid: list[Path], subwords: Path, device: str
+) -> Sample:
     languages, unused = [study.corpus.source, study.corpus.target], Path()
     # One pass at a time: an update of many passes would take long, and tell no more.
     training = study.training.model_copy(
@@ -38,7 +40,7 @@ def time_sample(study: Study, data: Path, train: list[Path], valid: list[Path], 
         unused,
         unused,
     )
-    trainer = build_trainer(Job(data, valid, subwords, languages, *shared, study.resources.device), Task)[0]
+    trainer = build_trainer(Job(data, valid, subwords, languages, *shared, device), Task)[0]
     task, pairs = trainer.task, count_lines(train[0])
     sample = list(islice(read_pairs(train[0], train[1]), 0, None, max(1, pairs // _SAMPLE_PAIRS)))
     sources, targets = ([task.vocabulary.encode(pair[side]) for pair in sample] for side in (0, 1))

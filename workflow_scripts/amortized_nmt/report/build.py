@@ -6,6 +6,7 @@ from pathlib import Path
 import jinja2
 
 from amortized_nmt.progress import log
+from amortized_nmt.report import figure_files, table_files
 from amortized_nmt.report.curves import training_curves
 from amortized_nmt.report.figures import quality_against_speed, save_figure
 from amortized_nmt.report.passes import quality_against_passes
@@ -38,6 +39,10 @@ def build_report(
         sweep = read_sweep(results, *passes)
         built |= build_sweep_tables(sweep)
         drawn["passes"] = quality_against_passes(sweep)
+    else:  # those of a model that has left the study must not be published with it
+        for name in {*table_files(True), *figure_files(True)} - {*table_files(False), *figure_files(False)}:
+            for folder in {path.parent for path in tables + figures}:
+                (folder / name).unlink(missing_ok=True)
     for path in tables:
         table = built[path.stem]
         if path.suffix == ".tsv":

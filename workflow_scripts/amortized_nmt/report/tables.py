@@ -90,8 +90,11 @@ def _main(results: Results) -> Table:
     shares = results.methods.get("q", {}).get("shares", {})
     if added := [kind for kind in ("references", "bsr", "ensemble") if shares.get(kind)]:
         notes.append(f"Unlike the paper's, this q also learns from the trajectories of {', '.join(added)}.")
-    if len({(each["device"], each["threads"]) for each in results.summary["timings"]}) > 1:
-        notes.append("These speeds are from different devices or threads: time again with --forcerun speed.")
+    if (
+        len({(each["device"], each["threads"], each.get("kernels")) for each in results.summary["timings"]})
+        > 1
+    ):
+        notes.append("These speeds are from different devices, threads or builds: use --forcerun speed.")
     title = f"{results.data_name}: {results.summary['sentences']['test']:,} test sentences"
     return Table(title, " ".join(notes), ["system", *(column[0] for column in columns)], rows)
 

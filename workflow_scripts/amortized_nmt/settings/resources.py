@@ -1,8 +1,9 @@
 """Where jobs run, and how large they are. Nothing here changes a result."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from amortized_nmt.settings.section import Section
 from amortized_nmt.settings.values import Count, Positive, Word
@@ -27,12 +28,20 @@ class Resources(Section):
     text_minutes: Count = 60
 
 
+def _known_to_the_executor(gpu_type: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.]+", gpu_type):
+        raise ValueError(
+            "Snakemake takes only letters, digits, _ and . here: use slurm.constraint or a partition"
+        )
+    return gpu_type
+
+
 class Slurm(Section):
     partition: Word | None = None
     cpu_partition: Word | None = None
     account: Word | None = None
     qos: Word | None = None
-    gpu_type: Word | None = None
+    gpu_type: Annotated[Word, AfterValidator(_known_to_the_executor)] | None = None
     constraint: Word | None = None
     request_gpus: bool | None = None
     most_minutes: Count | None = None

@@ -1,5 +1,7 @@
 """The γ and beam width that tuning chose."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -34,5 +36,17 @@ def stamp_gamma(stamp: Path, gamma: float) -> None:
             print(gamma, file=file)
 
 
-def has_current_gamma(output: Path, stamp: Path) -> bool:
-    return output.exists() and stamp.exists() and output.stat().st_mtime_ns > stamp.stat().st_mtime_ns
+def stamp_earlier_tuning(stamp: Path, tuned: Path) -> None:
+    """For a file that was edited by hand, or made before there were stamps."""
+    with suppress(FileNotFoundError, UserError):  # tuning will write it again
+        had_stamp = stamp.exists()
+        stamp_gamma(stamp, read_tuned(tuned).gamma)
+        if not had_stamp:
+            os.utime(stamp, ns=(tuned.stat().st_atime_ns, tuned.stat().st_mtime_ns))
+
+
+def has_gamma(output: Path, stamp: Path, gamma: float) -> bool:
+    """Whether `output` was made since γ took this value."""
+    if not (output.exists() and stamp.exists()) or stamp.read_text() != f"{gamma}\n":
+        return False
+    return output.stat().st_mtime_ns > stamp.stat().st_mtime_ns
