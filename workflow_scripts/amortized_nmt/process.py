@@ -17,4 +17,4 @@ def prepare_process(threads: int | None) -> None:
         # By default glibc returns large tensors to the kernel, and every reuse pays for page faults.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that glibc accepts
-        mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
