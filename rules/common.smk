@@ -74,6 +74,7 @@ onstart:
     if submits_to_slurm():
         with mistakes_reported():
             slurm.check_partitions(STUDY.slurm)
+            slurm.check_paths(map(Path, [".", workflow.basedir, *(workflow.overwrite_configfiles or [])]))
             controller.take_over(Path(STATE, "controllers"), workflow.scheduler._executor.run_uuid, STUDY)
     resume.keep_results(Path(STATE), unconfirmed_outputs)
     stamp_earlier_tuning(Path(GAMMA_STAMP), Path(TUNED))

@@ -135,7 +135,7 @@ class Mishaps:
 
 @pytest.fixture(scope="module")
 def mishaps(tmp_path_factory):
-    found = Mishaps(new_study(tmp_path_factory.mktemp("slurm") / "a study"))
+    found = Mishaps(new_study(tmp_path_factory.mktemp("slurm") / "a $study"))
     (found.folder / "config.yaml").write_text(found.config)
     return found
 
@@ -192,6 +192,10 @@ def test_a_wrong_partition_is_named_before_any_job(tmp_path):
     )
     assert_refused(done, "slurm.partition: this cluster has no partition gpus; it has cpu, gpu")
     assert "has been submitted" not in done.stderr
+
+
+def test_a_path_that_snakemake_would_misquote_is_refused(tmp_path):
+    assert_refused(command("amortized-nmt", "run", new_study(tmp_path / "it's"), *OPTIONS), "an apostrophe")
 
 
 def test_a_job_whose_gpu_is_not_real_fails(mishaps, tmp_path):

@@ -5,7 +5,9 @@ import re
 import shutil
 import subprocess
 import time
+from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from amortized_nmt.errors import UserError
@@ -70,6 +72,14 @@ def check_partitions(settings: Slurm) -> None:
                 raise UserError(
                     f"slurm.{key}: this cluster has no partition {name}; it has {', '.join(known)}"
                 )
+
+
+def check_paths(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if re.search(r"['\\\n]", str(path.absolute())):
+            raise UserError(
+                f"Snakemake cannot pass {path.absolute()} to SLURM: rename it without an apostrophe or backslash"
+            )
 
 
 def cancel_and_wait(job_name: str) -> int:
