@@ -78,7 +78,7 @@ def check_paths(paths: Iterable[Path]) -> None:
     for path in paths:
         if re.search(r"['\\\n]", str(path.absolute())):
             raise UserError(
-                f"Snakemake cannot pass {path.absolute()} to SLURM: rename it without an apostrophe or backslash"
+                f"Snakemake cannot pass {path.absolute()} to SLURM: it has an apostrophe or backslash"
             )
 
 
