@@ -30,7 +30,10 @@ _PANELS = {
 def training_curves(results: Results) -> Figure:
     """Models that have the same columns share their panels, apart from `nat`, which starts afresh."""
     groups: dict[tuple[tuple[str, ...], bool], list[dict[str, Any]]] = {}
-    for model in results.summary["models"]:
+    models = results.summary["models"]
+    for model in [
+        each for each in models if len(each["curves"]["updates"]) > 1
+    ] or models:  # one point is no curve
         titles = tuple(title for title, columns in _PANELS.items() if columns[0] in model["curves"])
         groups.setdefault((titles, model["name"] == "nat"), []).append(model)
     rows = [math.ceil(len(titles) / _COLUMNS) for titles, _ in groups]

@@ -8,7 +8,8 @@ from amortized_nmt.systems import SYSTEMS, system_named
 _TEACHERS = {"forward": "#000000", "reverse": "#999999"}
 # Paul Tol's muted scheme, which colour-blind readers can tell apart. Markers repeat at another period.
 _VARIANT_COLOURS = ["#CC6677", "#117733", "#AA4499", "#999933", "#44AA99", "#882255", "#88CCEE", "#DDCC77"]
-_VARIANT_MARKERS = ["p", "<", ">", "d", "*"]
+_VARIANT_COLOURS += ["#555555", "#EE7733"]  # so that the ten of a full sweep differ
+_VARIANT_MARKERS = ["p", "<", ">", "d", "*", "H", "x"]
 
 
 class Style(NamedTuple):
