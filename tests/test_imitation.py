@@ -4,6 +4,7 @@ from torch.nn import functional
 
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.search.batching import pad
+from amortized_nmt.search.network import Projection
 from amortized_nmt.search.scoring import shifted
 from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.students.imitation import forward_energy, reverse_energy
@@ -106,6 +107,8 @@ def test_the_reverse_term_alone_trains_the_student_and_the_teachers_stay_frozen(
     assert model.decoder.layers[0].fc1.weight.grad.norm() > 1e-2
 
     def tensors(value):
+        if isinstance(value, Projection):
+            return tensors(list(vars(value).values()))
         if isinstance(value, list | tuple):
             return [tensor for item in value for tensor in tensors(item)]
         return [value] if torch.is_tensor(value) else []
@@ -116,7 +119,7 @@ def test_the_reverse_term_alone_trains_the_student_and_the_teachers_stay_frozen(
     students = {weight.data_ptr() for weight in model.parameters()}
     assert len(weights) > 100
     assert not any(weight.requires_grad for weight in weights)
-    assert not any(weight.data_ptr() in students for weight in weights if not weight.is_mkldnn)
+    assert not any(weight.data_ptr() in students for weight in weights)
 
 
 def test_own_prefixes_are_the_students_greedy_outputs_as_it_is_now(trainer, forward, pairs):
