@@ -15,6 +15,13 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process has the smoke study and the other the tiny models, so that neither is made twice."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("study" if "study" in item.fixturenames else "models"))
+
+
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     return TinyCorpus(tmp_path_factory.mktemp("corpus"))
