@@ -30,8 +30,5 @@ def _with_our_profile(folder: Path, words: list[str]) -> list[str]:
     """`--profile slurm` is the study's own folder of that name, or else the packaged one."""
     own = folder / "slurm"
     profile = str(own.absolute() if (own / "config.yaml").is_file() else WORKFLOW / "slurm")
-    spelt = {("--profile", "slurm"): profile}
-    return [
-        f"--profile={profile}" if word == "--profile=slurm" else spelt.get((before, word), word)
-        for before, word in pairwise(["", *words])
-    ]
+    named = [profile if pair == ("--profile", "slurm") else pair[1] for pair in pairwise(["", *words])]
+    return [f"--profile={profile}" if word == "--profile=slurm" else word for word in named]

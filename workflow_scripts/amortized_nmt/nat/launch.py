@@ -1,6 +1,5 @@
 """Pre-train `nat`, or tune one of its variants."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -32,8 +31,8 @@ def pretrain(
     checkpoint_minutes: float = 10,
     devices: int = 1,
 ) -> None:
-    job = Job(data, valid, subwords, languages, architecture, training, bleu, max_length, seed, state, model)
-    job = replace(job, device=device, checkpoint_minutes=checkpoint_minutes, devices=devices, kind="cmlm")
+    what = (data, valid, subwords, languages, architecture, training, bleu, max_length, seed)
+    job = Job(*what, state, model, device, checkpoint_minutes, devices, kind="cmlm")
     launch(job, partial(MaskedTask, masked_training=masked_training), masked_training.as_param())
 
 
@@ -55,8 +54,9 @@ def tune_variant(
 ) -> None:
     """`teachers` and `tuned` are empty unless the risk is the noisy channel's."""
     origin = Start(start, teachers, read_tuned(tuned[0]).gamma if tuned else 0)
-    job = job_from(start, settings.training, data, valid, bleu, seed, state, model)
-    job = replace(job, device=device, checkpoint_minutes=checkpoint_minutes, devices=devices)
+    job = job_from(
+        start, settings.training, data, valid, bleu, seed, state, model, device, checkpoint_minutes, devices
+    )
     make_task = partial(MinimumRiskTask, masked_training=masked_training, settings=settings, start=origin)
     launch(
         job, make_task, [masked_training.as_param(), settings.as_param(), origin.gamma], [start, *teachers]

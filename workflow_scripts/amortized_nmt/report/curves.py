@@ -39,6 +39,7 @@ def training_curves(results: Results) -> Figure:
     rows = [math.ceil(len(titles) / _COLUMNS) for titles, _ in groups]
     heights = [0.4 + 2 * count for count in rows]  # inches
     figure = Figure(figsize=(10, sum(heights)), layout="constrained")
+    styles = styles_of(results)
     parts = figure.subfigures(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     for part, count, ((titles, _), models) in zip(parts, rows, groups.items(), strict=True):
         names = list(dict.fromkeys(model["name"] for model in models))
@@ -46,7 +47,7 @@ def training_curves(results: Results) -> Figure:
         part.suptitle(f"{named} on {results.data_name}", fontsize=11, fontweight="bold")
         for number, title in enumerate(titles, 1):
             axes = part.add_subplot(count, _COLUMNS, number)
-            _draw(axes, title, models, styles_of(results))
+            _draw(axes, title, models, styles)
             if number == 1 and len(names) > 1:
                 lines = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
                 axes.legend(

@@ -1,6 +1,5 @@
 """Train `il` or `q`, with the launcher that trains the teachers."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,11 +38,8 @@ def fine_tune(
     point = STUDENTS[student][0].model_validate_json(settings)
     kinds = {path.name.partition(".")[0]: path for path in trajectories}
     lesson = Lesson(start, teachers, read_tuned(tuned).gamma, kinds)
-    job = replace(
-        job_from(start, point.training, data, valid, bleu, seed, state, model),
-        device=device,
-        checkpoint_minutes=checkpoint_minutes,
-        devices=devices,
+    job = job_from(
+        start, point.training, data, valid, bleu, seed, state, model, device, checkpoint_minutes, devices
     )
     make_task = partial(STUDENTS[student][1], settings=point, lesson=lesson)
     launch(job, make_task, [student, point.as_param(), lesson.gamma], [start, *teachers, *trajectories])

@@ -3,7 +3,6 @@
 import argparse
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -67,13 +66,16 @@ def job_from(
     seed: int,
     state: Path,
     model: Path,
+    device: str = "auto",
+    checkpoint_minutes: float = 10,
+    devices: int = 1,
 ) -> Job:
     """A job with the languages, vocabulary, architecture and kind of the model `start`."""
     origin = model_folder.read_description(start)
     subwords, languages = start / model_folder.SUBWORDS, [origin.source, origin.target]
     form = Architecture(**origin.architecture)
-    job = Job(data, valid, subwords, languages, form, training, bleu, origin.max_length, seed, state, model)
-    return replace(job, kind=origin.kind)
+    what = (data, valid, subwords, languages, form, training, bleu, origin.max_length, seed)
+    return Job(*what, state, model, device, checkpoint_minutes, devices, origin.kind)
 
 
 def launch(job: Job, make_task: TaskMaker, settings: object = None, inputs: Sequence[Path] = ()) -> None:
