@@ -9,7 +9,7 @@ from pathlib import Path
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.corpus.synthetic.splits import write_corpus
 from amortized_nmt.corpus.text import count_lines, read_lines
-from amortized_nmt.settings.schema import Synthetic
+from amortized_nmt.settings.corpus import Synthetic
 from amortized_nmt.stored.nbest import NbestHeader, pack_chunk, write_nbest
 from amortized_nmt.stored.tuned import Tuned, write_tuned
 from amortized_nmt.tokens import Candidate

@@ -1,6 +1,6 @@
 # For `--sdm conda`. workflow.post-deploy.sh adds the packages of requirements.txt, because conda-forge's
 # fairseq is for an older Python. `make lock` puts their checksum here, so that new pins make a new environment.
-# pins: 31a9f588caa8b89b
+# pins: 25566fe1be6876d0
 channels:
   - conda-forge
 dependencies:

@@ -16,7 +16,8 @@ from amortized_nmt.cluster import controller, slurm
 from amortized_nmt.cluster.conda import lend_package
 from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.metrics import bleu_metric
-from amortized_nmt.settings.loading import load_study, require_corpus_files
+from amortized_nmt.settings.corpus import require_corpus_files
+from amortized_nmt.settings.loading import load_study
 from amortized_nmt.stored import resume
 from amortized_nmt.stored.atomic import write_json
 from amortized_nmt.stored.tuned import stamp_earlier_tuning
@@ -37,7 +38,7 @@ def checked_study():
         [Path(os.path.relpath(file)) for file in workflow.overwrite_configfiles or ["config.yaml"]],
         workflow.config_settings.config,
     )
-    require_corpus_files(study)
+    require_corpus_files(study.corpus)
     for language in (study.corpus.source, study.corpus.target):
         bleu_metric(study.bleu_into(language))  # its tokeniser may not be installed
     return study

@@ -3,7 +3,6 @@
 from amortized_nmt.corpus.overlap import sets_to_remove
 from amortized_nmt.report import figure_files, table_files
 from amortized_nmt.search import ENGINE_VERSION
-from amortized_nmt.settings.schema import Download
 from amortized_nmt.systems import REFERENCE, SYSTEMS, system_named
 
 RESULTS = f"results/{STUDY.study}"
@@ -35,13 +34,12 @@ def one_of(names):
     return "|".join(dict.fromkeys(names)) or "(?!)"  # which nothing matches
 
 
-DOWNLOADS = {
-    file.sha256: file for pair in STUDY.corpus.files.values() for file in pair if isinstance(file, Download)
-}
 REMOVED_SETS_RECORD = Path(RESULTS, "corpus", "removed_sets.json")
 REMOVED_SETS = sets_to_remove(REMOVED_SETS_RECORD, MORE_TESTS, SOURCE)
 OVERLAP = f"{WORK}/overlap/{{split}}.json"
 OVERLAPS = [OVERLAP.format(split=split) for split in MORE_TESTS if split not in REMOVED_SETS]
+FILTERED_MONOLINGUAL = f"{WORK}/filtered/monolingual.{SOURCE}"
+TARGET_MONOLINGUAL = f"{RESULTS}/corpus/monolingual.{TARGET}"
 CLEANING_COUNTS = f"{RESULTS}/corpus/cleaning.json"
 SUBWORDS = f"{RESULTS}/corpus/subwords.model"
 BINARY = f"{WORK}/binary/corpus"

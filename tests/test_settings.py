@@ -5,7 +5,8 @@ from itertools import product
 import pytest
 
 from amortized_nmt.errors import UserError
-from amortized_nmt.settings.loading import load_study, require_corpus_files, valid_keys
+from amortized_nmt.settings.corpus import require_corpus_files
+from amortized_nmt.settings.loading import load_study, valid_keys
 from tiny import ROOT
 
 CORPUS = "corpus: {source: de, target: en, train: [a, b], valid: [c, d], test: [e, f]}\n"
@@ -91,7 +92,7 @@ def test_braces_in_a_path_are_refused(tmp_path, change):
 
 def test_a_missing_corpus_file_is_named(tmp_path):
     with pytest.raises(UserError, match=r"corpus\.train: there is no file .*a$"):
-        require_corpus_files(load(tmp_path, BASE, {"corpus": {"folder": str(tmp_path)}}))
+        require_corpus_files(load(tmp_path, BASE, {"corpus": {"folder": str(tmp_path)}}).corpus)
 
 
 def test_students_inherit_training_and_overrides_merge(tmp_path):

@@ -32,6 +32,10 @@ SCHEDULED_VARIABLE = "AMORTIZED_NMT_SCHEDULED"
 JOBS = {
     "fetch": "corpus.download:fetch",
     "synthesize": "corpus.synthetic.splits:write_corpus",
+    "read_corpus": "corpus.reading:read_corpus",
+    "filter_words": "corpus.cleaning:filter_words",
+    "hold_out": "corpus.holding_out:hold_out",
+    "filter_monolingual": "corpus.monolingual:filter_monolingual",
     "held_out": "corpus.held_out:copy_held_out",
     "filter_text": "corpus.cleaning:filter_text",
     "check_overlap": "corpus.overlap:check_overlap",

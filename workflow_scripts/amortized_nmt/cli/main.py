@@ -55,7 +55,8 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument(
         "--preset",
         metavar="NAME",
-        help="demo, smoke, multi30k or multi30k_mrt; with --train: small, base or big",
+        help="demo, smoke, multi30k, multi30k_mrt, iwslt14_de_en, wmt16_ro_en or wmt14_de_en; "
+        "with --train: small, base or big",
     )
     for side in ("source", "target"):
         init.add_argument(
@@ -63,8 +64,18 @@ def _parser() -> argparse.ArgumentParser:
         )
     for split in ("train", "valid", "test"):
         init.add_argument(
-            f"--{split}", type=Path, nargs="+", metavar="FILE", help="a source and a target file"
+            f"--{split}",
+            type=Path,
+            nargs="+",
+            action="append",
+            metavar="FILE",
+            help="a source and a target file, or one that holds both; repeat the option for more",
         )
+    init.add_argument(
+        "--monolingual", type=Path, nargs="+", action="extend", metavar="FILE", help="more source sentences"
+    )
+    for teacher in ("forward", "reverse"):
+        init.add_argument(f"--{teacher}", type=Path, metavar="MODEL", help="a trained teacher: see `import`")
 
     run = command("run", "run:run_study", "run the study in DIR")
     run.add_argument("folder", type=Path, metavar="DIR")
@@ -109,7 +120,10 @@ def _parser() -> argparse.ArgumentParser:
     report = command(
         "report", "report:rebuild_report", "make tables, figures and the page from stored scores"
     )
-    report.add_argument("results", type=Path, metavar="RESULTS_DIR", help="results/<study>")
+    report.add_argument("results", type=Path, nargs="+", metavar="RESULTS_DIR", help="results/<study>")
+    report.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="put the studies side by side, in this folder"
+    )
 
     for each in (translate, score):
         each.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")

@@ -64,15 +64,6 @@ def _inherited_from(key: Key) -> Key | None:
     return key[1:] if key[:2] in {("kd", "training"), ("nat", "training"), ("nat", "model")} else None
 
 
-def require_corpus_files(study: Study) -> None:
-    """Snakemake would keep the results of an earlier corpus, since it cannot make them again."""
-    for split, pair in study.corpus.files.items():
-        key = f"corpus.more_tests.{split}" if split in study.corpus.more_tests else f"corpus.{split}"
-        for path in map(study.corpus.local_path, pair):
-            if path is not None and not path.is_file():
-                raise UserError(f"{key}: there is no file {path}")
-
-
 def read_yaml(file: Path) -> tuple[dict[str, Any], dict[Key, int]]:
     """The file's content, and the line of each key."""
     try:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from amortized_nmt.corpus.synthetic.grammar import Grammar
 from amortized_nmt.corpus.text import writing_pairs
-from amortized_nmt.settings.schema import Synthetic
+from amortized_nmt.settings.corpus import Synthetic
 
 
 def write_corpus(settings: Synthetic, train: list[Path], valid: list[Path], test: list[Path]) -> None:
