@@ -9,11 +9,13 @@ include: "rules/paths.smk"
 include: "rules/jobs.smk"
 include: "rules/inputs.smk"
 
+include: "rules/preparation.smk"
 include: "rules/corpus_files.smk"
 include: "rules/corpus.smk"
 include: "rules/subwords.smk"
 include: "rules/teachers.smk"
 include: "rules/search.smk"
+include: "rules/language_model.smk"
 include: "rules/tuning.smk"
 include: "rules/pseudo_corpus.smk"
 include: "rules/grids.smk"
@@ -22,6 +24,9 @@ include: "rules/trajectories.smk"
 include: "rules/fine_tuning.smk"
 include: "rules/evaluation.smk"
 include: "rules/nat.smk"
+include: "rules/learned_metrics.smk"
+include: "rules/scores.smk"
+include: "rules/export.smk"
 include: "rules/report.smk"
 include: "rules/estimate.smk"
 
@@ -30,13 +35,13 @@ rule report:
     input: REPORT, SCORES
 
 rule fetch:
-    input: [raw_path(file) for file in DOWNLOADS.values()]
+    input: [raw_path(file) for file in DOWNLOADS.values()], expand(CHECKPOINT, metric=LEARNED_METRICS)
 
 rule data:
-    input: BINARY, OVERLAPS, [text(split) for split in SPLITS]
+    input: BINARY, OVERLAPS, [text(split) for split in SPLITS], [MONOLINGUAL] * HAS_MONOLINGUAL
 
 rule teachers:
-    input: expand(MODEL, seed=SEEDS, model=TEACHERS)
+    input: expand(MODEL, seed=SEEDS, model=REWARD_MODELS)
 
 rule tune:
     input: TUNED
@@ -54,3 +59,7 @@ rule nat:
 
 rule evaluate:
     input: SCORES, SUMMARY
+
+
+rule export:
+    input: expand(EXPORT, seed=SEEDS, system=EXPORTED_SYSTEMS or ["kd_int8"])

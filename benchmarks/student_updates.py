@@ -15,7 +15,7 @@ from amortized_nmt.process import prepare_process
 from amortized_nmt.pseudo.trajectories import with_rewards
 from amortized_nmt.search.batching import unpad
 from amortized_nmt.search.devices import device_name
-from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.training import FineTuning, Imitation, QLearning, Training, TrajectoryShares
 from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.stored.tuned import read_tuned

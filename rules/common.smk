@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -16,7 +17,7 @@ from amortized_nmt.cluster import controller, slurm
 from amortized_nmt.cluster.conda import lend_package
 from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.metrics import bleu_metric
-from amortized_nmt.settings.corpus import require_corpus_files
+from amortized_nmt.settings.checks import check_files
 from amortized_nmt.settings.loading import load_study
 from amortized_nmt.stored import resume
 from amortized_nmt.stored.atomic import write_json
@@ -38,7 +39,7 @@ def checked_study():
         [Path(os.path.relpath(file)) for file in workflow.overwrite_configfiles or ["config.yaml"]],
         workflow.config_settings.config,
     )
-    require_corpus_files(study.corpus)
+    check_files(study)
     for language in (study.corpus.source, study.corpus.target):
         bleu_metric(study.bleu_into(language))  # its tokeniser may not be installed
     return study

@@ -18,13 +18,13 @@ rule time_sample:
     resources:
         **needs("sample", "estimate", device=RESOURCES.device),
     params:
-        study=lambda _: STUDY.model_dump_json(),
+        study=lambda _: packed(STUDY),
         # A new timing for each run, which may be on another device.
         asked=lambda _: STARTED,
     shell:
         job(
             "estimate",
-            "--study {params.study:q} --data {input.data:q} --train {input.train:q}"
+            "--settings {params.study:q} --data {input.data:q} --train {input.train:q}"
             " --held-out {input.held_out:q} --subwords {input.subwords:q} --device {resources.device} --table {output:q}",
         )
 

@@ -1,4 +1,4 @@
-"""Each system's translations, rewards and speed, and the scores of them all."""
+"""Each system's translations, rewards and speed."""
 
 
 rule select:
@@ -16,7 +16,7 @@ rule select:
     log:
         f"{LOGS}/select.{{system}}.{{split}}.seed{{seed}}.log",
     wildcard_constraints:
-        system=one_of([*SYSTEMS, *STUDY.systems]),
+        system=one_of([*SYSTEMS, *OWN_SYSTEMS]),
     conda:
         ENVIRONMENT
     localrule: True
@@ -27,15 +27,42 @@ rule select:
             "select",
             "--nbest {input.nbest:q} --tuned {input.tuned:q} --sources {input.sources:q}"
             " --subwords {input.subwords:q} --text {output.text:q} --tokens {output.tokens:q}",
+            f" --language {TARGET}",
+        )
+
+
+rule adopt_translations:
+    """Check an outside system's file against its set, before anything is trained."""
+    input:
+        file=lambda wildcards: os.path.abspath(OUTSIDE[wildcards.system][wildcards.split]),
+        sources=text("{split}")[0],
+    output:
+        TRANSLATION,
+    log:
+        f"{LOGS}/adopt.{{system}}.{{split}}.seed{{seed}}.log",
+    wildcard_constraints:
+        system=one_of(OUTSIDE),
+    conda:
+        ENVIRONMENT
+    localrule: True
+    priority: 1
+    resources:
+        **needs("small", "evaluate"),
+    params:
+        encoding=STUDY.corpus.encoding,
+    shell:
+        job(
+            "adopt_translations",
+            "--file {input.file:q} --sources {input.sources:q} --encoding {params.encoding:q} --text {output:q}",
         )
 
 
 rule rewards:
-    """Score a system's translations, or the references, with both teachers."""
+    """Score a system's translations, or the references, with each model of the reward."""
     input:
-        teachers=[model(name) for name in TEACHERS],
+        teachers=[model(name) for name in REWARD_MODELS],
         sources=text("{split}")[0],
-        translations=lambda wildcards: text("{split}")[1] if wildcards.system == REFERENCE else TOKENS,
+        translations=scored_outputs,
     output:
         REWARDS,
     log:
@@ -54,67 +81,32 @@ rule rewards:
 
 
 rule speed:
-    """Time one way of decoding. No other job of the run disturbs it."""
+    """Time every system and seed, one after the other. No other job of the run disturbs it."""
     input:
-        models=decoder_models,
+        models=expand([path for each in timed_decoders().values() for path in each["models"]], seed=SEEDS),
+        tuned=[TUNED] * ("bsr" in STUDY.systems),
         sources=text("test")[0],
     output:
-        TIMING,
+        TIMINGS,
     log:
-        f"{LOGS}/speed.{{decoder}}.b{{beam}}.seed{{seed}}.log",
+        f"{LOGS}/speed.log",
     conda:
         ENVIRONMENT
     priority: -1
     threads: undisturbed_threads
     resources:
         **search_needs("evaluate"),
-        passes=passes_of,
         timed_threads=lambda wildcards, threads: str(min(threads, RESOURCES.search_threads)),
     params:
+        decoders=lambda _: json.dumps(timed_decoders()),
+        seeds=SEEDS,
         precision=STUDY.search.precision,
         sentences=STUDY.evaluation.speed_sentences,
-        conditions=(RESOURCES.device, RESOURCES.search_threads, ENGINE_VERSION),  # a table must not mix them
+        conditions=(RESOURCES.device, RESOURCES.search_threads, ENGINE_VERSION),
     shell:
         job(
             "speed",
-            "--models {input.models:q} --sources {input.sources:q} --beam {wildcards.beam}"
+            "--decoders {params.decoders:q} --seeds {params.seeds} --sources {input.sources:q} --tuned {input.tuned:q}"
             " --sentences {params.sentences} --precision {params.precision} --device {resources.device}"
-            " --timed-threads {resources.timed_threads} --passes {resources.passes} --timing {output:q}",
-        )
-
-
-rule scores:
-    """BLEU, chrF, mean rewards, gap closed and speed, with bootstrap intervals."""
-    input:
-        references=REFERENCES,
-        translations=for_each(TRANSLATION, STUDY.systems),
-        rewards=for_each(REWARDS, [*STUDY.systems, REFERENCE]),
-        timings=timings,
-        tuned=TUNED,
-        overlaps=OVERLAPS,
-    output:
-        scores=SCORES,
-        intervals=INTERVALS,
-    log:
-        f"{LOGS}/scores.log",
-    benchmark:
-        f"{BENCHMARKS}/scores.tsv"
-    conda:
-        ENVIRONMENT
-    resources:
-        **needs("text", "evaluate"),
-    params:
-        systems=STUDY.systems,
-        seeds=SEEDS,
-        splits=SPLITS,
-        bleu=lambda _: STUDY.bleu_into(TARGET).as_param(),
-        samples=STUDY.evaluation.bootstrap_samples,
-    shell:
-        job(
-            "scores",
-            "--systems {params.systems} --seeds {params.seeds} --splits {params.splits}"
-            " --references {input.references:q} --translations {input.translations:q}"
-            " --rewards {input.rewards:q} --timings {input.timings:q} --tuned {input.tuned:q}"
-            " --bleu {params.bleu:q} --samples {params.samples}"
-            " --scores {output.scores:q} --intervals {output.intervals:q}",
+            " --timed-threads {resources.timed_threads} --timings {output:q}",
         )

@@ -5,7 +5,7 @@ rule fine_tune:
     """Train one point of the student's grid, and keep its best validation score."""
     input:
         start=start_of,
-        teachers=[model(name) for name in TEACHERS],
+        teachers=[model(name) for name in REWARD_MODELS],
         tuned=lambda wildcards: gamma_for(POINT, wildcards),
         trajectories=trajectories_of,
         data=data_of,
@@ -17,7 +17,7 @@ rule fine_tune:
     benchmark:
         f"{BENCHMARKS}/train.{{model}}.{{point}}.seed{{seed}}.tsv"
     wildcard_constraints:
-        model="il|q",
+        model=one_of(["il", "q", *Q_VARIANTS]),
     conda:
         ENVIRONMENT
     threads: TRAINING_THREADS

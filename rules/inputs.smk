@@ -1,5 +1,6 @@
 """The functions behind the inputs and params of each stage."""
 
+import glob
 from functools import cache
 
 from amortized_nmt.evaluation.grids import chosen_point
@@ -16,12 +17,29 @@ def training_settings(wildcards):
     return STUDY.training if wildcards.model in TEACHERS else settings_of(wildcards).training
 
 
+def architecture_of(wildcards):
+    return (wildcards.model not in TEACHERS and settings_of(wildcards).model) or STUDY.model
+
+
+def given_files(name):
+    """Not the folder, whose date says nothing of them."""
+    folder = GIVEN[name]
+    files = folder / model_folder.DESCRIPTION, folder / model_folder.WEIGHTS, model_folder.vocabulary_file(folder)
+    return [os.path.abspath(file) if str(file).startswith("-") else str(file) for file in files]
+
+
 # search.smk
 
 
+def models_of(decoder, seed="{seed}"):
+    if decoder in EXPORTS:
+        return [CONVERTED.format(seed=seed, system=decoder)]
+    names = {"bsr": TEACHERS, "bsr_lm": REWARD_MODELS}.get(decoder, [decoder.partition(".")[0]])
+    return [model(name, seed) for name in names]
+
+
 def decoder_models(wildcards):
-    names = TEACHERS if wildcards.decoder == "bsr" else [wildcards.decoder.partition(".")[0]]
-    return [model(name, wildcards.seed) for name in names]
+    return models_of(wildcards.decoder, wildcards.seed)
 
 
 def passes_of(wildcards):
@@ -66,18 +84,24 @@ def tuned_beam():
 
 def gamma_for(pattern, wildcards):
     """The tuned file, as the input of a costly output. Tuning again to the same γ spares that output."""
-    is_current = has_gamma(Path(pattern.format(**wildcards)), Path(GAMMA_STAMP), tuned().gamma)
+    is_current = has_gamma(Path(pattern.format(**wildcards)), Path(GAMMA_STAMP), tuned())
     return ancient(TUNED) if is_current else TUNED
+
+
+def decoder_of(name):
+    """A system's decoder, its beam (None for the tuned one) and its passes."""
+    system = system_named(name)
+    if system.method == "refine":
+        passes = system.passes or STUDY.nat.passes
+        return f"{system.model}.p{passes}", STUDY.nat.length_beam, passes
+    choices = {"bsr": (BSR, None), "beam": (system.model, STUDY.search.baseline_beam), "export": (name, 1)}
+    return *choices.get(system.method, (system.model, 1)), None
 
 
 def search_of(name):
     """The wildcards `decoder` and `beam` of a system's search."""
-    system = system_named(name)
-    if system.method == "refine":
-        return {"decoder": f"{system.model}.p{system.passes or STUDY.nat.passes}", "beam": STUDY.nat.length_beam}
-    if system.method == "bsr":
-        return {"decoder": "bsr", "beam": tuned_beam()}
-    return {"decoder": system.model, "beam": STUDY.search.baseline_beam if system.method == "beam" else 1}
+    decoder, beam, _ = decoder_of(name)
+    return {"decoder": decoder, "beam": beam or tuned_beam()}
 
 
 # grids.smk
@@ -95,11 +119,16 @@ def chosen_of(wildcards):
     """The point's folder alone, so that comparing again with the same outcome copies nothing."""
     names = list(POINTS[wildcards.model])
     if len(names) > 1:
-        names = [chosen_point(outcome_of(checkpoints.compare_points, model=wildcards.model))]
+        compared = "q" if wildcards.model in Q_VARIANTS else wildcards.model
+        names = [chosen_point(outcome_of(checkpoints.compare_points, model=compared))]
     return POINT.format(**wildcards, point=names[0])
 
 
 # trajectories.smk
+
+
+def kinds_of(point):
+    return [f"{kind}.b{point.wide_beam}" if kind == "teacher_wide_beam" else kind for kind in point.stored_kinds]
 
 
 def given_for(wildcards):
@@ -130,25 +159,40 @@ def data_of(wildcards):
 
 
 def trajectories_of(wildcards):
-    if wildcards.model != "q":
+    if wildcards.model not in ("q", *Q_VARIANTS):
         return []
-    point = settings_of(wildcards)
-    names = [f"{kind}.b{point.wide_beam}" if kind == "teacher_wide_beam" else kind for kind in point.stored_kinds]
-    return expand(TRAJECTORIES, seed=wildcards.seed, kind=names)
+    return expand(TRAJECTORIES, seed=wildcards.seed, kind=kinds_of(settings_of(wildcards)))
 
 
-# evaluation.smk
-
-
-def for_each(pattern, systems):
+# evaluation.smk, scores.smk
+def for_each(pattern, systems, splits=SPLITS, seeds=SEEDS, **wildcards):
     return [
-        pattern.format(system=system, seed=seed, split=split)
-        for system, seed, split in product(systems, SEEDS, SPLITS)
+        pattern.format(system=system, model=system, seed=seed, split=split, **wildcards)
+        for system, seed, split in product(systems, seeds, splits)
+        if split in STUDY.splits_of(system)
     ]
 
 
-def timings(_):
-    return [TIMING.format(seed=seed, **search_of(system)) for system, seed in product(STUDY.systems, SEEDS)]
+def scored_outputs(wildcards):
+    """Token ids where a model of the study wrote them, and otherwise text."""
+    if wildcards.system == REFERENCE:
+        return text("{split}")[1]
+    return TRANSLATION if wildcards.system in OUTSIDE else TOKENS
+
+
+def timed_decoders():
+    decoders = {system: decoder_of(system) for system in OWN_SYSTEMS}
+    return {
+        system: {"models": models_of(decoder), "beam": beam, "passes": passes}
+        for system, (decoder, beam, passes) in decoders.items()
+    }
+
+
+# learned_metrics.smk
+def checkpoint_files(metric):
+    """Those of a folder, so that new weights under the same name are scored with."""
+    folder = os.path.abspath(os.path.expanduser(LEARNED_METRICS[metric]))
+    return sorted(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(folder), "**"), recursive=True)))
 
 
 # nat.smk

@@ -67,7 +67,7 @@ def needs(size, stage, **more):
 def training_needs(**more):
     return needs(
         "training",
-        lambda wildcards: "teachers" if wildcards.model in TEACHERS else wildcards.model,
+        lambda wildcards: "teachers" if wildcards.model in REWARD_MODELS else wildcards.model,
         device=RESOURCES.device,
         devices=str(RESOURCES.training_devices),
         checkpoint_minutes=str(RESOURCES.checkpoint_minutes),
@@ -93,7 +93,7 @@ def search_needs(stage, state=""):
 def stage_of_search(wildcards):
     if wildcards.part not in SPLITS:
         return "pseudo_corpus"
-    return "tune" if (wildcards.part, wildcards.decoder) == ("valid", "bsr") else "evaluate"
+    return "tune" if wildcards.part == "valid" and wildcards.decoder in ("bsr", BSR) else "evaluate"
 
 
 SEARCH_NEEDS = search_needs(stage_of_search, "search.{decoder}.b{beam}.{part}.seed{seed}")

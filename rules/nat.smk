@@ -42,7 +42,7 @@ rule tune_nat:
     """Fine-tune one variant by minimum risk training, or at α = 0 by the masked loss alone."""
     input:
         start=model("nat"),
-        teachers=lambda wildcards: [model(name) for name in TEACHERS] * needs_teachers(wildcards),
+        teachers=lambda wildcards: [model(name) for name in REWARD_MODELS] * needs_teachers(wildcards),
         tuned=lambda wildcards: gamma_for(MODEL, wildcards) if needs_teachers(wildcards) else [],
         data=nat_data,
         valid=text("valid"),
@@ -131,10 +131,7 @@ rule score_passes:
     """Each model's scores at each number of passes, and its paired differences from its controls."""
     input:
         references=REFERENCES,
-        translations=[
-            BY_PASSES.format(model=name, seed=seed, split=split)
-            for name, seed, split in product(NAT_MODELS, SEEDS, SPLITS)
-        ],
+        translations=for_each(BY_PASSES, NAT_MODELS),
     output:
         scores=PASSES_SCORES[0],
         controls=PASSES_SCORES[1],
@@ -151,7 +148,7 @@ rule score_passes:
         seeds=SEEDS,
         splits=SPLITS,
         pairs=[f"{name}:{control}" for name in NAT_MODELS for control in NAT.controls_of(name, NAT_MODELS)],
-        bleu=lambda _: STUDY.bleu_into(TARGET).as_param(),
+        bleu=lambda _: STUDY.scoring.as_param(),
         samples=STUDY.evaluation.bootstrap_samples,
     shell:
         job(

@@ -1,4 +1,4 @@
-"""The training sources, translated by `bsr` and by `beam`. The search of each shard is in search.smk."""
+"""The training sources and any monolingual ones, translated by `bsr` and by `beam`. The search of each shard is in search.smk."""
 
 
 rule scatter:
@@ -15,15 +15,27 @@ rule scatter:
     resources:
         **needs("text", "pseudo_corpus"),
     shell:
-        job("scatter", "--sources {input.sources:q} --subwords {input.subwords:q} --shards {output:q}")
+        job("scatter", "--sources {input.sources:q} --subwords {input.subwords:q} --shards {output:q}", f" --language {SOURCE}")
+
+
+use rule scatter as scatter_monolingual with:
+    input:
+        sources=MONOLINGUAL,
+        subwords=SUBWORDS,
+    output:
+        expand(SHARD, part=MONOLINGUAL_SHARDS),
+    log:
+        f"{LOGS}/scatter_monolingual.log",
 
 
 rule gather:
     """Take each sentence's winner from the shards, in order, and check the count."""
     input:
-        nbest=lambda wildcards: expand(NBEST, seed=wildcards.seed, part=SHARDS, **search_of(wildcards.system)),
+        nbest=lambda wildcards: expand(
+            NBEST, seed=wildcards.seed, part=SHARDS + MONOLINGUAL_SHARDS, **search_of(wildcards.system)
+        ),
         tuned=lambda wildcards: gamma_for(PSEUDO, wildcards) if wildcards.system == "bsr" else [],
-        sources=text("train")[0],
+        sources=PSEUDO_SOURCE if HAS_MONOLINGUAL else text("train")[0],
         subwords=SUBWORDS,
     output:
         PSEUDO,
@@ -42,6 +54,7 @@ rule gather:
             "gather",
             "--nbest {input.nbest:q} --tuned {input.tuned:q} --sources {input.sources:q}"
             " --subwords {input.subwords:q} --text {output:q}",
+            f" --language {TARGET}",
         )
 
 
@@ -49,6 +62,7 @@ rule pseudo_source:
     """The sources that the pseudo-corpus is aligned with."""
     input:
         text("train")[0],
+        [MONOLINGUAL] * HAS_MONOLINGUAL,
     output:
         PSEUDO_SOURCE,
     log:

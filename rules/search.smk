@@ -1,6 +1,6 @@
 """Search a held-out set or a shard of the training sources, and store the n-best lists.
 
-A decoder is a model's name, or `bsr` for both teachers. A non-autoregressive one adds its passes, as in
+A decoder is a model's name, an export's, or `bsr` for both teachers. A non-autoregressive one adds its passes, as in
 `nat.p10`. No path here holds γ, so no search depends on it.
 """
 
@@ -31,4 +31,4 @@ rule search:
 
 use rule search as decode_student with:
     wildcard_constraints:
-        decoder=one_of(STUDENTS),
+        decoder=one_of([*STUDENTS, *EXPORTS]),

@@ -14,7 +14,7 @@ rule train_teacher:
     benchmark:
         f"{BENCHMARKS}/train.{{model}}.seed{{seed}}.tsv"
     wildcard_constraints:
-        model=one_of(TEACHERS),
+        model=one_of(name for name in TEACHERS if name not in GIVEN),
     conda:
         ENVIRONMENT
     threads: TRAINING_THREADS
@@ -22,7 +22,7 @@ rule train_teacher:
         **training_needs(search_precision=STUDY.search.precision),
     params:
         languages=direction,
-        architecture=lambda _: STUDY.model.as_param(),
+        architecture=lambda wildcards: architecture_of(wildcards).as_param(),
         training=lambda wildcards: training_settings(wildcards).as_param(),
         bleu=lambda wildcards: STUDY.bleu_into(direction(wildcards)[1]).as_param(),
         max_length=STUDY.cleaning.max_length,
@@ -34,4 +34,30 @@ rule train_teacher:
             " --training {params.training:q} --bleu {params.bleu:q} --max-length {params.max_length}"
             " --search-precision {resources.search_precision}",
             TRAINING_ARGUMENTS,
+        )
+
+
+rule adopt_model:
+    """Copy a model that the user gave to where a trained one would be."""
+    input:
+        given=lambda wildcards: given_files(wildcards.model),
+        subwords=SUBWORDS,
+    output:
+        directory(MODEL),
+    log:
+        f"{LOGS}/adopt.{{model}}.seed{{seed}}.log",
+    wildcard_constraints:
+        model=one_of(GIVEN),
+    conda:
+        ENVIRONMENT
+    priority: 1
+    resources:
+        **needs("text", "teachers", must_share=lambda wildcards: str(wildcards.model != "lm" or "il" in STUDY.models)),
+    params:
+        max_length=STUDY.cleaning.max_length,
+    shell:
+        job(
+            "adopt_model",
+            "--given {input.given:q} --subwords {input.subwords:q} --must-share {resources.must_share}"
+            " --max-length {params.max_length} --seed {wildcards.seed} --model {output:q}",
         )

@@ -5,7 +5,8 @@ rule trajectories:
     """Decode one shard with the forward teacher, or read its outputs, and store each step's rewards."""
     input:
         sources=lambda wildcards: text("train")[0] if wildcards.part == "train" else sources_of(wildcards),
-        teachers=[model(name) for name in TEACHERS],
+        teachers=[model(name) for name in REWARD_MODELS],
+        tuned=lambda wildcards: gamma_for(TRAJECTORY_SHARD, wildcards) if LM else [],
         given=given_for,
     output:
         TRAJECTORY_SHARD,
@@ -24,7 +25,7 @@ rule trajectories:
         job(
             "trajectories",
             "--kind {params.kind} --sources {input.sources:q} --teachers {input.teachers:q}"
-            " --given {input.given:q} --seed {wildcards.seed} --device {resources.device}"
+            " --given {input.given:q} --tuned {input.tuned:q} --seed {wildcards.seed} --device {resources.device}"
             " --batch-tokens {resources.batch_tokens} --chunk-sentences {resources.chunk_sentences}"
             " --state {resources.state} --trajectories {output:q}",
         )

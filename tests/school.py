@@ -8,7 +8,7 @@ from itertools import islice
 from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.pseudo.decoding import search_file
 from amortized_nmt.pseudo.trajectories import make_trajectories
-from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.tuned import Tuned, write_tuned
 from amortized_nmt.students.fine_tuning import Lesson
 from amortized_nmt.students.launch import STUDENTS, fine_tune

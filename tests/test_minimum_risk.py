@@ -22,8 +22,8 @@ from amortized_nmt.nat.minimum_risk import MinimumRiskTask, Start
 from amortized_nmt.nat.risks import metric_risk, noisy_channel_risk
 from amortized_nmt.search.batching import pad
 from amortized_nmt.search.refinement import refine
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.nat import MaskedTraining, MinimumRisk
-from amortized_nmt.settings.schema import BleuForLanguage
 from amortized_nmt.settings.training import Training
 from amortized_nmt.stored.model_folder import read_description, read_weights
 from amortized_nmt.tokens import BOS, MASK

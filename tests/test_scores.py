@@ -11,7 +11,7 @@ from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.evaluation.scores import write_scores
 from amortized_nmt.evaluation.speed import best_power_of_two
 from amortized_nmt.evaluation.tuning import tune
-from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.atomic import write_json
 from amortized_nmt.stored.nbest import NbestHeader, pack_chunk, write_nbest
 from amortized_nmt.stored.tables import read_tsv, write_tsv

@@ -7,9 +7,11 @@ from pathlib import Path
 from amortized_nmt.corpus.subwords import learn_subwords
 from amortized_nmt.corpus.synthetic.splits import write_corpus
 from amortized_nmt.nat.launch import pretrain
+from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.corpus import Synthetic
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.nat import MaskedTraining
-from amortized_nmt.settings.schema import Architecture, BleuForLanguage, Subwords
+from amortized_nmt.settings.subwords import Subwords
 from amortized_nmt.settings.training import Training
 from amortized_nmt.training.binarize import binarize
 from amortized_nmt.training.launch import train

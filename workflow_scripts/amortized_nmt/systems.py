@@ -1,20 +1,21 @@
 """The systems that a study can compare. Rules, evaluation and the report all read this list."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-Method = Literal["greedy", "beam", "bsr", "refine"]
+Method = Literal["greedy", "beam", "bsr", "refine", "export", "external"]
 
 
 @dataclass(frozen=True)
 class System:
-    model: str  # its folder under models/seed<N>/
+    model: str  # its folder under models/seed<N>/; empty for an outside system
     method: Method
     description: str
     colour: str  # from the Okabe-Ito palette, which colour-blind readers can tell apart
     marker: str  # matplotlib's name for a shape
     passes: int | None = None  # of refinement, where the system's name gives them
+    precision: str | None = None  # of an export
 
 
 SYSTEMS = {
@@ -36,13 +37,36 @@ SYSTEMS = {
 REFERENCE = "reference"
 """The corpus's own translations. They get rewards, and no BLEU or speed."""
 
+DISTILLED_FROM = {"kd": "bsr", "kd_beam": "beam"}
+
+Q_VARIANTS = {f"q_{kind}": kind for kind in ("references", "bsr", "ensemble")}
+"""`q` at its chosen settings, with one more kind of trajectory."""
+
+EXPORTS = {
+    f"{name}_{precision}": replace(
+        system,
+        method="export",
+        description=f"{name}, exported to CTranslate2 in {precision}",
+        precision=precision,
+    )
+    for name, system in SYSTEMS.items()
+    for precision in ("fp32", "int8")
+    if system.method == "greedy"
+}
+EXTERNAL = "external_"
+
 _NON_AUTOREGRESSIVE = re.compile(r"(?P<model>nat(?:_[\w-]+?)??)(?:_p(?P<passes>[1-9]\d{0,8}))?", re.ASCII)
 
 
 def system_named(name: str) -> System | None:
-    """One of `SYSTEMS`, `nat` or `nat_<variant>`. The last two may end in `_p<passes>`."""
+    """Of any kind. `nat` and `nat_<variant>` may end in `_p<passes>`."""
+    if name in Q_VARIANTS:
+        description = f"q, with more trajectories of the kind {Q_VARIANTS[name]}"
+        return replace(SYSTEMS["q"], model=name, description=description)
+    if name.startswith(EXTERNAL):
+        return System("", "external", "translations made outside this study", "#555555", "*")
     if not (parts := _NON_AUTOREGRESSIVE.fullmatch(name)):
-        return SYSTEMS.get(name)
+        return SYSTEMS.get(name) or EXPORTS.get(name)
     model, passes = parts["model"], int(parts["passes"]) if parts["passes"] else None
     if passes:
         description = f"{model}, decoded in {passes} pass{'es' * (passes > 1)}"

@@ -26,13 +26,14 @@ class Candidate(NamedTuple):
     tokens: Tokens
     forward: float
     reverse: float | None = None
+    language: float | None = None
 
-    def reward(self, gamma: float) -> float:
-        if self.reverse is None:
-            raise ValueError("reranking needs reverse scores")
-        return self.forward + gamma * self.reverse
+    def reward(self, gamma: float, lm_weight: float = 0) -> float:
+        if self.reverse is None or (lm_weight and self.language is None):
+            raise ValueError("reranking needs a score from each model of the reward")
+        return self.forward + gamma * self.reverse + lm_weight * (self.language or 0)
 
 
-def best_candidate(candidates: list[Candidate], gamma: float | None) -> Candidate:
+def best_candidate(candidates: list[Candidate], gamma: float | None, lm_weight: float = 0) -> Candidate:
     """The highest reward, or without a γ the beam's own first. Ties go to the earlier candidate."""
-    return candidates[0] if gamma is None else max(candidates, key=lambda each: each.reward(gamma))
+    return candidates[0] if gamma is None else max(candidates, key=lambda each: each.reward(gamma, lm_weight))

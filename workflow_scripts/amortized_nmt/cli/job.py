@@ -10,7 +10,7 @@ import logging
 import os
 import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, get_origin
@@ -43,6 +43,14 @@ JOBS = {
     "filter_lengths": "corpus.cleaning:filter_lengths",
     "binarize": "training.binarize:binarize",
     "train": "training.launch:train",
+    "binarize_language": "training.binarize:binarize_language",
+    "train_language_model": "training.language:train_language_model",
+    "adopt_vocabulary": "importing.adoption:adopt_vocabulary",
+    "adopt_model": "importing.adoption:adopt_model",
+    "monolingual_lengths": "pseudo.monolingual:filter_monolingual_lengths",
+    "language_scores": "pseudo.language_scores:add_language_scores",
+    "convert": "exporting.conversion:convert",
+    "export": "exporting.card:with_card",
     "fine_tune": "students.launch:fine_tune",
     "pretrain_nat": "nat.launch:pretrain",
     "tune_nat": "nat.launch:tune_variant",
@@ -57,7 +65,15 @@ JOBS = {
     "copy": "pseudo.shards:copy_sources",
     "select": "pseudo.winners:select",
     "rewards": "evaluation.rewards:write_rewards",
-    "speed": "evaluation.speed:measure_speed",
+    "speed": "evaluation.speed:measure_speeds",
+    "adopt_translations": "evaluation.outside:adopt_translations",
+    "statistics": "evaluation.statistics:write_statistics",
+    "install_metrics": "learned.environment:install_metrics",
+    "fetch_checkpoint": "learned.checkpoints:fetch_checkpoint",
+    "learned_metric": "learned.scoring:score_translations",
+    "lengths": "evaluation.lengths:write_lengths",
+    "similarity": "evaluation.similarity:write_similarity",
+    "sentences": "evaluation.sentences:write_sentences",
     "scores": "evaluation.scores:write_scores",
     "decode_at_passes": "pseudo.passes:decode_at_passes",
     "score_passes": "evaluation.passes:write_passes",
@@ -71,7 +87,7 @@ def call_with(function: Callable[..., None], words: list[str]) -> None:
     parameters = inspect.signature(function).parameters
     parser = argparse.ArgumentParser(allow_abbrev=False, argument_default=argparse.SUPPRESS)
     for name, parameter in parameters.items():
-        count = "*" if get_origin(parameter.annotation) is list else None
+        count = "*" if get_origin(parameter.annotation) in (list, Sequence) else None
         parser.add_argument(f"--{name.replace('_', '-')}", nargs=count)
     given = vars(parser.parse_args(words))
     function(**{name: _convert(value, parameters[name].annotation) for name, value in given.items()})

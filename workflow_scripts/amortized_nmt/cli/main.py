@@ -38,6 +38,33 @@ def _encoding(word: str) -> str:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def _import_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT")
+    parser.add_argument(
+        "--dictionary", type=Path, required=True, metavar="FILE", help="of the source, or of both"
+    )
+    parser.add_argument("--target-dictionary", type=Path, metavar="FILE")
+    parser.add_argument(
+        "--subwords", type=Path, required=True, metavar="FILE", help="a SentencePiece model, or BPE codes"
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
+    for side in ("source", "target"):
+        parser.add_argument(f"--{side}", metavar="CODE", help="(default: as the checkpoint says)")
+    parser.add_argument(
+        "--moses",
+        action=argparse.BooleanOptionalAction,
+        help="tokenise first (default: if the dictionary shows it)",
+    )
+    parser.add_argument("--lowercase", action="store_true", help="after Moses")
+    parser.add_argument("--normalise-punctuation", action="store_true", help="before Moses")
+    parser.add_argument(
+        "--max-length",
+        type=_number(int, 1, 1024, "a whole number from 1 to 1,024"),
+        metavar="N",
+        help="subwords of the longest source that it reads (default: 250)",
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="amortized-nmt", description="Move the gain of noisy-channel reranking into a greedy model."
@@ -47,10 +74,10 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, function: str, purpose: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        added.set_defaults(function=f"amortized_nmt.cli.{function}")  # imported on use: torch is slow to load
+        added.set_defaults(function=f"amortized_nmt.{function}")  # imported on use: torch is slow to load
         return added
 
-    init = command("init", "init:init_study", "write DIR/config.yaml for a new study")
+    init = command("init", "cli.init:init_study", "write DIR/config.yaml for a new study")
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument(
         "--preset",
@@ -77,13 +104,22 @@ def _parser() -> argparse.ArgumentParser:
     for teacher in ("forward", "reverse"):
         init.add_argument(f"--{teacher}", type=Path, metavar="MODEL", help="a trained teacher: see `import`")
 
-    run = command("run", "run:run_study", "run the study in DIR")
+    run = command("run", "cli.run:run_study", "run the study in DIR")
     run.add_argument("folder", type=Path, metavar="DIR")
     run.add_argument(
         "words", nargs=argparse.REMAINDER, metavar="...", help="targets, then snakemake's options"
     )
 
-    translate = command("translate", "translate:translate", "translate standard input, line for line")
+    _import_options(
+        command("import", "importing.transformer:import_checkpoint", "make a MODEL of a fairseq checkpoint")
+    )
+
+    export = command("export", "cli.export:export", "write a CTranslate2 model, with its subwords and a card")
+    export.add_argument("model", type=Path, metavar="MODEL")
+    export.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    export.add_argument("--precision", choices=["fp32", "int8"], default="fp32", help="(default: fp32)")
+
+    translate = command("translate", "cli.translate:translate", "translate standard input, line for line")
     translate.add_argument("model", type=Path, metavar="MODEL")
     translate.add_argument(
         "--beam",
@@ -102,6 +138,12 @@ def _parser() -> argparse.ArgumentParser:
         "--gamma", type=_number(float, 0, sys.float_info.max, "0 or more"), metavar="G", help="its weight"
     )
     translate.add_argument(
+        "--lm-weight",
+        type=_number(float, 0, sys.float_info.max, "0 or more"),
+        metavar="W",
+        help="that of --lm",
+    )
+    translate.add_argument(
         "--nbest", type=Path, metavar="FILE", help="also write all candidates, as JSON Lines"
     )
     translate.add_argument(
@@ -111,14 +153,14 @@ def _parser() -> argparse.ArgumentParser:
         help="auto is the fastest that the device has (default: fp32)",
     )
 
-    score = command("score", "score:score", "print both rewards of each translation")
+    score = command("score", "cli.score:score", "print both rewards of each translation")
     score.add_argument("--forward", type=Path, required=True, metavar="MODEL")
     score.add_argument("--reverse", type=Path, required=True, metavar="MODEL")
     score.add_argument("sources", type=Path, metavar="SOURCE")
     score.add_argument("translations", type=Path, metavar="TRANSLATIONS")
 
     report = command(
-        "report", "report:rebuild_report", "make tables, figures and the page from stored scores"
+        "report", "cli.report:rebuild_report", "make tables, figures and the page from stored scores"
     )
     report.add_argument("results", type=Path, nargs="+", metavar="RESULTS_DIR", help="results/<study>")
     report.add_argument(
@@ -126,6 +168,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     for each in (translate, score):
+        each.add_argument("--lm", type=Path, metavar="MODEL", help="a language model, as a third term")
         each.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
         each.add_argument(
             "--threads", type=_number(int, 1, 1024, "a whole number from 1 to 1,024"), metavar="N"

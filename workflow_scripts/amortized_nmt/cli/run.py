@@ -1,5 +1,6 @@
 """`amortized-nmt run`."""
 
+import contextlib
 import os
 import sys
 from itertools import pairwise
@@ -7,14 +8,20 @@ from pathlib import Path
 
 from amortized_nmt.cli.packaged import WORKFLOW
 from amortized_nmt.errors import UserError
+from amortized_nmt.settings.checks import check_files
+from amortized_nmt.settings.loading import load_study
 
 _SAY_HOW_MANY_CORES = ("-c", "-j", "--cores", "--jobs", "--profile", "--executor")
+_CHANGE_THE_STUDY = ("-C", "--config", "-d", "--directory", "--profile", "--workflow-profile")
 
 
 def run_study(folder: Path, words: list[str]) -> None:
     """Become snakemake, so that its signals and exit code are the user's."""
     if not (folder / "config.yaml").is_file() and not any(word.startswith("--configfile") for word in words):
         raise UserError(f"{folder} has no config.yaml: make one with `amortized-nmt init`")
+    if not any(word.startswith(_CHANGE_THE_STUDY) for word in words):
+        with contextlib.chdir(folder):  # Snakemake checks the same, but takes longer to start
+            check_files(load_study([Path("config.yaml")]))
     cores_given = "SNAKEMAKE_PROFILE" in os.environ or any(
         word.startswith(_SAY_HOW_MANY_CORES) for word in words
     )

@@ -5,16 +5,15 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from amortized_nmt.corpus.text import ENCODING_FLAG, chunks, decode_lines
+from amortized_nmt.cli.streaming import as_they_come
+from amortized_nmt.corpus.text import ENCODING_FLAG, decode_lines
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress
 from amortized_nmt.stored.atomic import publishing_text
-from amortized_nmt.tokens import Candidate, best_candidate
-from amortized_nmt.translator import Translator
+from amortized_nmt.tokens import best_candidate
+from amortized_nmt.translator import RERANKING_BEAM, Translator
 
 _INPUT = "standard input"
-_RERANKING_BEAM = 50
-_CHUNK_CANDIDATES = 5000  # enough to sort into good batches, few enough for steady output
 
 
 def translate(
@@ -23,6 +22,8 @@ def translate(
     passes: int | None,
     reverse: Path | None,
     gamma: float | None,
+    lm: Path | None,
+    lm_weight: float | None,
     nbest: Path | None,
     precision: str,
     device: str,
@@ -30,34 +31,27 @@ def translate(
 ) -> None:
     if (reverse is None) != (gamma is None):
         raise UserError("--reverse and --gamma go together. A study's tuned γ and beam are in its tuned.json")
+    if (lm is None) != (lm_weight is None) or (lm and not reverse):
+        raise UserError("--lm and --lm-weight go together, and with --reverse")
     if nbest and (not nbest.parent.is_dir() or (nbest.exists() and not nbest.is_file())):
         raise UserError(f"--nbest: {nbest} should be a plain file, in a folder that exists")
-    beam = beam or (_RERANKING_BEAM if reverse else 1)
-    translator = Translator([model, reverse] if reverse else [model], beam, device, precision, passes=passes)
-    lines = decode_lines(sys.stdin.buffer, _INPUT, encoding, ENCODING_FLAG)
-    chunk_size = 1 if sys.stdin.isatty() else max(250, _CHUNK_CANDIDATES // beam)
+    beam = beam or (RERANKING_BEAM if reverse else 1)
+    translator = Translator(list(filter(None, [model, reverse, lm])), beam, device, precision, passes=passes)
+    # A stream of its own, since Python cannot exit while a thread is waiting on sys.stdin.
+    stream = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
+    batches = as_they_come(decode_lines(stream, _INPUT, encoding, ENCODING_FLAG), translator.chunk_size)
     progress = Progress("sentences", total=None)
     with publishing_text(nbest) if nbest else nullcontext() as nbest_file:
-        for chunk in chunks(lines, chunk_size):
-            for candidates in translator.search(chunk, _INPUT, first_line=progress.done + 1):
-                sys.stdout.buffer.write(f"{translator.text_of(best_candidate(candidates, gamma))}\n".encode())
+        for batch in batches:
+            for candidates in translator.search(batch, _INPUT, first_line=progress.done + 1):
+                winner = best_candidate(candidates, gamma, lm_weight or 0)
+                sys.stdout.buffer.write(f"{translator.text_of(winner)}\n".encode())
                 if nbest_file:
-                    print(
-                        json.dumps(_described(candidates, translator, gamma), ensure_ascii=False),
-                        file=nbest_file,
-                    )
+                    listed = translator.ranked(candidates, gamma, lm_weight or 0)
+                    rows = [
+                        {name: each for name, each in row._asdict().items() if each is not None}
+                        for row in listed
+                    ]
+                    print(json.dumps(rows, ensure_ascii=False), file=nbest_file)
             sys.stdout.buffer.flush()
-            progress.advance(len(chunk))
-
-
-def _described(
-    candidates: list[Candidate], translator: Translator, gamma: float | None
-) -> list[dict[str, object]]:
-    """The winner first."""
-    if gamma is not None:
-        candidates = sorted(candidates, key=lambda candidate: -candidate.reward(gamma))
-    return [
-        {"translation": translator.text_of(candidate), "forward_reward": candidate.forward}
-        | ({} if gamma is None else {"reverse_reward": candidate.reverse, "reward": candidate.reward(gamma)})
-        for candidate in candidates
-    ]
+            progress.advance(len(batch))

@@ -66,10 +66,10 @@ def filter_lengths(
     counts: Path,
 ) -> None:
     """The checks that are measured in subwords."""
-    vocabulary = Vocabulary(subwords)
+    vocabularies = [Vocabulary(subwords, path.suffix[1:]) for path in filtered]  # each ends in its language
 
     def reason_to_drop(pair: Pair) -> str | None:
-        shorter, longer = sorted(len(vocabulary.encode(side)) for side in pair)
+        shorter, longer = sorted(map(len, map(Vocabulary.encode, vocabularies, pair)))
         if longer > max_length:
             return "too_long"
         if max_length_ratio is not None and longer > max_length_ratio * shorter:

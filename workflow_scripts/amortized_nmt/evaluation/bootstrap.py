@@ -23,3 +23,11 @@ def interval(scores: numpy.ndarray) -> tuple[float, float]:
     """The central 95%."""
     ordered, tail = numpy.sort(scores), len(scores) // 40
     return float(ordered[tail]), float(ordered[-1 - tail])
+
+
+def p_value(difference: float, resampled_differences: numpy.ndarray) -> float:
+    """That of `sacrebleu --paired-bs`, but for systems that never differ, which it calls significant."""
+    sizes = numpy.abs(resampled_differences)
+    if not sizes.any():
+        return 1.0
+    return (int((sizes - sizes.mean() > abs(difference)).sum()) + 1) / (len(sizes) + 1)

@@ -1,6 +1,7 @@
 """One metric of one system, seed and split, with the resamples behind its interval."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy
@@ -16,16 +17,25 @@ class Estimate(NamedTuple):
     signature: str | None = None
 
 
+def sentence_statistics(
+    metric: Metric, translations: list[str], references: list[str] | None = None
+) -> numpy.ndarray:
+    """(sentences, n), whose rows add up over a corpus. Without `references`, `metric` holds them."""
+    # sacrebleu's own bootstrap uses this method and the next. It has no public way to average over seeds.
+    return numpy.array(metric._extract_corpus_statistics(translations, [references] if references else None))
+
+
+def corpus_score(metric: Metric, totals: numpy.ndarray) -> float:
+    return metric._compute_score_from_stats(totals.tolist()).score
+
+
+def corpus_estimate(metric: Metric, statistics: numpy.ndarray, samples: int) -> Estimate:
+    score = partial(corpus_score, metric)
+    return Estimate(score(statistics.sum(axis=0)), resampled(statistics, score, samples))
+
+
 def text_estimate(metric: Metric, translations: list[str], samples: int) -> Estimate:
-    """`metric` holds the references."""
-    # sacrebleu's own bootstrap uses these two methods. It has no public way to average over seeds.
-    statistics = numpy.array(metric._extract_corpus_statistics(translations, None))
-
-    def score(totals: numpy.ndarray) -> float:
-        return metric._compute_score_from_stats(totals.tolist()).score
-
-    resamples = resampled(statistics, score, samples)
-    return Estimate(score(statistics.sum(axis=0)), resamples, signature=str(metric.get_signature()))
+    return corpus_estimate(metric, sentence_statistics(metric, translations), samples)
 
 
 def mean_estimate(values: numpy.ndarray, samples: int) -> Estimate:

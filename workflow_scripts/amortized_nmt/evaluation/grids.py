@@ -20,9 +20,11 @@ def write_grid(points: list[Path], grid: Path) -> None:
 
     The best mean over seeds is chosen for them all, as γ is. Of equals, the first.
     """
-    runs = [(folder.name, read_description(folder).training) for folder in points]
+    models = [(folder.name, read_description(folder)) for folder in points]
+    runs = [(name, model.training | {"model": model.architecture}) for name, model in models]
     settings = {
-        name: dict(_leaves({"training": run["settings"], **run.get("method", {})})) for name, run in runs
+        name: dict(_leaves({"training": run["settings"], "model": run["model"], **run.get("method", {})}))
+        for name, run in runs
     }
     varied = [
         key for key in settings[points[0].name] if len({each.get(key) for each in settings.values()}) > 1

@@ -3,12 +3,17 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics import BLEU, CHRF, TER
+from sacrebleu.metrics.base import Metric
 
 from amortized_nmt.errors import UserError
-from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.settings.evaluation import BleuForLanguage
 
-REWARD_PARTS = ["forward_reward", "reverse_reward"]
+REWARD_PARTS = ["forward_reward", "reverse_reward", "lm_reward"]
+
+
+def _plain_code(language: str) -> str:
+    return language.replace("_", "-").split("-")[0].lower()
 
 
 def bleu_metric(
@@ -17,7 +22,7 @@ def bleu_metric(
     """With `references`, they are tokenised once, and `corpus_score` takes None in their place."""
     try:
         return BLEU(
-            trg_lang=settings.language.replace("_", "-").split("-")[0].lower(),
+            trg_lang=_plain_code(settings.language),
             tokenize=settings.tokenizer,
             lowercase=settings.lowercase,
             effective_order=sentences,  # a short sentence has no 4-gram
@@ -31,9 +36,21 @@ def bleu_metric(
         ) from None
 
 
-def chrf_metric(references: list[str], word_order: int = 0) -> CHRF:
-    """sacrebleu's default chrF, which is always cased. With a `word_order` of 2 it is chrF++."""
-    return CHRF(word_order=word_order, references=[references])
+def chrf_metric(settings: BleuForLanguage, references: list[str] | None = None, word_order: int = 0) -> CHRF:
+    """With a `word_order` of 2 it is chrF++."""
+    return CHRF(
+        word_order=word_order, lowercase=settings.chrf_lowercase, references=[references] if references else None
+    )
+
+
+def text_metrics(settings: BleuForLanguage, references: list[str] | None = None) -> dict[str, Metric]:
+    """TER is sacrebleu's default, which ignores case. Where words have no spaces, it counts characters."""
+    unspaced = _plain_code(settings.language) in ("zh", "ja")
+    return {
+        "bleu": bleu_metric(settings, references),
+        "chrf": chrf_metric(settings, references),
+        "ter": TER(normalized=unspaced, asian_support=unspaced, references=[references] if references else None),
+    }
 
 
 SentenceMetric = Callable[[str, str], float]
@@ -58,9 +75,9 @@ def _sentence_gleu(settings: BleuForLanguage) -> SentenceMetric:
     return lambda hypothesis, reference: sentence_gleu([words(reference)], words(hypothesis))
 
 
-def _sentence_chrf(_: BleuForLanguage) -> SentenceMetric:
+def _sentence_chrf(settings: BleuForLanguage) -> SentenceMetric:
     # A sentence's hypotheses come together, so its reference's n-grams are counted once.
-    against = lru_cache(1)(lambda reference: chrf_metric([reference], word_order=2))
+    against = lru_cache(1)(lambda reference: chrf_metric(settings, [reference], word_order=2))
     return lambda hypothesis, reference: against(reference).corpus_score([hypothesis], None).score / 100
 
 

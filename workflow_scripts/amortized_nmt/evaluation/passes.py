@@ -10,7 +10,7 @@ from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.evaluation.bootstrap import interval
 from amortized_nmt.evaluation.estimates import Estimate, mean_estimate, text_estimate
 from amortized_nmt.evaluation.metrics import SENTENCE_METRICS, bleu_metric, chrf_metric
-from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.atomic import read_json
 from amortized_nmt.stored.tables import write_tsv
 
@@ -35,7 +35,7 @@ def write_passes(
     """`translations` follows the product of models, seeds and splits. A pair is `model:control`."""
     wanted = {split: list(read_lines(path)) for split, path in zip(splits, references, strict=True)}
     metrics = {
-        split: {"bleu": bleu_metric(bleu, lines), "chrf++": chrf_metric(lines, word_order=2)}
+        split: {"bleu": bleu_metric(bleu, lines), "chrf++": chrf_metric(bleu, lines, word_order=2)}
         for split, lines in wanted.items()
     }
     gleu = SENTENCE_METRICS["gleu"](bleu)

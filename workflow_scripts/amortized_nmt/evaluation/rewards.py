@@ -1,15 +1,16 @@
-"""Both rewards of each sentence, in fp32, for any system and for the references."""
+"""The rewards of each sentence, in fp32, for any system and for the references."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.evaluation.metrics import REWARD_PARTS
+from amortized_nmt.language_term import LanguageTerm, language_term
 from amortized_nmt.models import Model
 from amortized_nmt.search.scoring import forced_scores
 from amortized_nmt.stored.nbest import read_nbest, require_sentences
 from amortized_nmt.stored.tables import write_tsv
-from amortized_nmt.tokens import Tokens
+from amortized_nmt.tokens import Candidate, Tokens
 
 
 def both_rewards(
@@ -21,10 +22,22 @@ def both_rewards(
     return list(zip(there, back, strict=True))
 
 
+def with_all_rewards(
+    forward: Model,
+    reverse: Model,
+    language: LanguageTerm | None,
+    sources: Sequence[Tokens],
+    translations: Sequence[Tokens],
+) -> list[Candidate]:
+    pairs = zip(translations, both_rewards(forward, reverse, sources, translations), strict=True)
+    scored = [Candidate(tokens, *rewards) for tokens, rewards in pairs]
+    return language.added_to([scored])[0] if language else scored
+
+
 def write_rewards(
     teachers: list[Path], sources: Path, translations: Path, rewards: Path, device: str = "auto"
 ) -> None:
-    """`translations` is a system's stored token ids (`.nbest`), or the references as text.
+    """`translations` is a system's stored token ids (`.nbest`), or text.
 
     An empty source has nothing to translate, so its cells stay empty and it counts in no mean.
     """
@@ -36,5 +49,10 @@ def write_rewards(
         outputs = [winner.tokens for (winner,) in read_nbest(translations, forward.vocabulary.checksum)]
     else:
         outputs = forward.encode_translations(read_lines(translations), str(translations))
-    pairs = zip(source_tokens, both_rewards(forward, reverse, source_tokens, outputs), strict=True)
-    write_tsv(rewards, REWARD_PARTS, (pair if source else (None, None) for source, pair in pairs))
+    scored = with_all_rewards(forward, reverse, language_term(teachers, forward), source_tokens, outputs)
+    parts = len(teachers)
+    rows = (
+        each[1 : 1 + parts] if source else [None] * parts
+        for source, each in zip(source_tokens, scored, strict=True)
+    )
+    write_tsv(rewards, REWARD_PARTS[:parts], rows)

@@ -1,97 +1,120 @@
-"""`scores.tsv`, and `intervals.tsv` with each metric's mean over seeds and its bootstrap interval."""
+"""`scores.tsv`, `intervals.tsv` with means over seeds, and `comparisons.tsv` with paired tests."""
 
 from collections import defaultdict
-from itertools import product
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean, stdev
 
 import numpy
 
-from amortized_nmt.corpus.text import read_lines, read_pairs
-from amortized_nmt.evaluation.bootstrap import interval
-from amortized_nmt.evaluation.estimates import Estimate, gap_closed, mean_estimate, text_estimate
-from amortized_nmt.evaluation.metrics import REWARD_PARTS, bleu_metric, chrf_metric
-from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.evaluation.bootstrap import interval, p_value
+from amortized_nmt.evaluation.cells import Cell, by_cell
+from amortized_nmt.evaluation.estimates import Estimate, corpus_estimate, gap_closed, mean_estimate
+from amortized_nmt.evaluation.metrics import REWARD_PARTS, text_metrics
+from amortized_nmt.evaluation.sentence_rewards import read_rewards
+from amortized_nmt.evaluation.statistics import read_statistics
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.atomic import read_json
 from amortized_nmt.stored.tables import read_tsv, write_tsv
 from amortized_nmt.stored.tuned import read_tuned
-from amortized_nmt.systems import REFERENCE
+from amortized_nmt.systems import EXTERNAL, REFERENCE
 
 SCORE_COLUMNS = ["system", "seed", "split", "metric", "value"]
 INTERVAL_COLUMNS = [
     *("system", "split", "metric", "mean", "low", "high"),
     *("seeds", "sd_seeds", "sd_sentences", "signature"),
 ]
+COMPARISON_COLUMNS = ["system", "baseline", "split", "metric", "difference", "low", "high", "p_value"]
+BASELINES = ("beam", "bsr")
 
-Key = tuple[str, int, str, str]  # system, seed, split, metric
+Seeds = dict[tuple[str, str, str], list[Estimate]]  # by system, split and metric
 
 
 def write_scores(
-    systems: list[str],
-    seeds: list[int],
-    splits: list[str],
-    references: list[Path],
-    translations: list[Path],
+    statistics: list[Path],
     rewards: list[Path],
-    timings: list[Path],
+    learned: list[Path],
+    checkpoints: list[Path],
+    timings: Path,
     tuned: Path,
     bleu: BleuForLanguage,
     samples: int,
     scores: Path,
     intervals: Path,
+    comparisons: Path,
 ) -> None:
-    """Files come in the order of the product of systems, seeds and splits, as far as they have those.
+    """Rows come in the order of `rewards`, which also has the references.
 
-    `rewards` has the references as a last system. Timings are of the split `test`.
+    A file of `learned` lies under a folder named after its metric, and so is that metric's checkpoint named.
     """
-    gamma, everyone = read_tuned(tuned).gamma, [*systems, REFERENCE]
-    reference_of = dict(zip(splits, references, strict=True))
-    metrics = {}
-    for split, path in reference_of.items():
-        lines = list(read_lines(path))
-        metrics[split] = {"bleu": bleu_metric(bleu, lines), "chrf": chrf_metric(lines)}
+    found: dict[Cell, dict[str, Estimate]] = {cell: {} for cell in by_cell(rewards)}
+    metrics, weights = text_metrics(bleu), read_tuned(tuned)
+    for cell, path in by_cell(statistics).items():
+        for name, (counts, signature) in read_statistics(path).items():
+            found[cell][name] = corpus_estimate(metrics[name], counts, samples)._replace(signature=signature)
+    for record in checkpoints:
+        signature = read_json(record)["signature"]
+        for cell, path in by_cell(path for path in learned if path.parts[-4] == record.stem).items():
+            values = numpy.array([100 * float(row["score"]) for row in read_tsv(path)])
+            found[cell][record.stem] = mean_estimate(values, samples)._replace(signature=signature)
+    for cell, path in by_cell(rewards).items():
+        for name, values in read_rewards(path, weights).items():
+            found[cell][name] = mean_estimate(values[~numpy.isnan(values)], samples)
+    for cell in found:
+        rivals = {each.system: found[each]["reward"] for each in found if each[1:] == cell[1:]}
+        if cell.system != REFERENCE and (closed := gap_closed(rivals, cell.system)):
+            found[cell]["gap_closed"] = closed
+    for timing in read_json(timings):
+        cell = Cell(timing["system"], timing["seed"], "test")
+        found[cell]["sentences_per_second"] = Estimate(timing["sentences_per_second"])
 
-    found: dict[Key, Estimate] = {}
-    for (system, seed, split), path in zip(product(systems, seeds, splits), translations, strict=True):
-        lines = [line for line, _ in read_pairs(path, reference_of[split])]
-        for name, metric in metrics[split].items():
-            found[system, seed, split, name] = text_estimate(metric, lines, samples)
-    for (system, seed, split), path in zip(product(everyone, seeds, splits), rewards, strict=True):
-        for name, values in _rewards_by_sentence(path, gamma).items():
-            found[system, seed, split, name] = mean_estimate(values, samples)
-    for system, seed, split in product(systems, seeds, splits):
-        if closed := gap_closed({name: found[name, seed, split, "reward"] for name in systems}, system):
-            found[system, seed, split, "gap_closed"] = closed
-    for (system, seed), path in zip(product(systems, seeds), timings, strict=True):
-        found[system, seed, "test", "sentences_per_second"] = Estimate(
-            read_json(path)["sentences_per_second"]
-        )
-
-    keys = sorted(found, key=lambda key: (everyone.index(key[0]), key[1], splits.index(key[2])))
-    write_tsv(scores, SCORE_COLUMNS, ((*key, found[key].value) for key in keys))
-    by_seed = defaultdict(list)
-    for system, seed, split, name in keys:
-        by_seed[system, split, name].append(found[system, seed, split, name])
+    rows = ((*cell, name, each.value) for cell, own in found.items() for name, each in own.items())
+    write_tsv(scores, SCORE_COLUMNS, rows)
+    by_seed: Seeds = defaultdict(list)
+    for (system, _, split), own in found.items():
+        for name, estimate in own.items():
+            by_seed[system, split, name].append(estimate)
     # A mean over only the seeds that have a gap to close would flatter.
-    complete = ((*key, *_over_seeds(each)) for key, each in by_seed.items() if len(each) == len(seeds))
-    write_tsv(intervals, INTERVAL_COLUMNS, complete)
+    seeds = len({cell.seed for cell in found})
+    by_seed = {key: each for key, each in by_seed.items() if len(each) == seeds}
+    write_tsv(intervals, INTERVAL_COLUMNS, ((*key, *_over_seeds(key, each)) for key, each in by_seed.items()))
+    write_tsv(comparisons, COMPARISON_COLUMNS, _compared(by_seed))
 
 
-def _rewards_by_sentence(path: Path, gamma: float) -> dict[str, numpy.ndarray]:
-    rows = [row for row in read_tsv(path) if all(row.values())]
-    parts = {name: numpy.array([float(row[name]) for row in rows]) for name in REWARD_PARTS}
-    return {**parts, "reward": parts["forward_reward"] + gamma * parts["reverse_reward"]}
-
-
-def _over_seeds(estimates: list[Estimate]) -> list[object]:
-    values = [estimate.value for estimate in estimates]
+def _mean(estimates: list[Estimate]) -> tuple[float, numpy.ndarray | None]:
     resamples = [each.resamples for each in estimates if each.resamples is not None]
+    value = fmean(each.value for each in estimates)
+    return value, numpy.mean(resamples, axis=0) if len(resamples) == len(estimates) else None
+
+
+def _over_seeds(key: tuple[str, str, str], estimates: list[Estimate]) -> list[object]:
+    (system, _, metric), (value, resamples) = key, _mean(estimates)
+    # An outside system is one run. Only the teachers that give its rewards differ by seed.
+    if system.startswith(EXTERNAL) and metric not in (*REWARD_PARTS, "reward", "gap_closed"):
+        estimates = estimates[:1]
     deviations = [each.sentence_deviation for each in estimates if each.sentence_deviation is not None]
     return [
-        fmean(values),
-        *(interval(numpy.mean(resamples, axis=0)) if len(resamples) == len(values) else (None, None)),
-        len(values),
-        stdev(values) if len(values) > 1 else None,
+        value,
+        *((None, None) if resamples is None else interval(resamples)),
+        len(estimates),
+        stdev(each.value for each in estimates) if len(estimates) > 1 else None,
         fmean(deviations) if deviations else None,
         estimates[0].signature,
     ]
+
+
+def _compared(by_seed: Seeds) -> Iterator[list[object]]:
+    """All systems and seeds share their resamples, so a difference of two is paired."""
+    for (system, split, metric), own in by_seed.items():
+        for baseline in BASELINES:
+            theirs = by_seed.get((baseline, split, metric))
+            if (
+                not theirs
+                or system in (baseline, REFERENCE)
+                or metric in ("gap_closed", "sentences_per_second")
+            ):
+                continue
+            (value, resamples), (base, base_resamples) = _mean(own), _mean(theirs)
+            assert resamples is not None and base_resamples is not None
+            difference, drawn = value - base, resamples - base_resamples
+            yield [system, baseline, split, metric, difference, *interval(drawn), p_value(difference, drawn)]

@@ -5,14 +5,19 @@ from collections.abc import Callable
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import torch
+from pydantic import BaseModel, TypeAdapter
 
 from amortized_nmt.corpus.text import read_lines
+from amortized_nmt.progress import log
 from amortized_nmt.search.batching import default_batch_tokens
 from amortized_nmt.search.devices import device_name
+from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.search.scoring import SHARE_OF_SEARCH_BATCH
 from amortized_nmt.stored.atomic import write_json
+from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.tokens import best_candidate
 from amortized_nmt.translator import Translator
 
@@ -20,51 +25,76 @@ _SHORTEST_TIMING = 0.5  # seconds; a quicker pass is repeated
 _REAL_GAIN = 1.02  # a smaller one is noise
 
 
-def measure_speed(
-    models: list[Path],
+class Decoder(BaseModel):
+    """How a system decodes. `{seed}` stands for the seed in its models' paths."""
+
+    models: list[str]
+    beam: int | None  # None is the tuned one
+    passes: int | None = None
+
+
+def measure_speeds(
+    decoders: str,
+    seeds: list[int],
     sources: Path,
-    beam: int,
+    tuned: list[Path],
     sentences: int,
     timed_threads: int,
-    timing: Path,
+    timings: Path,
     precision: str = "fp32",
     device: str = "auto",
-    passes: int | None = None,
 ) -> None:
-    """Loading the models is not timed. The reported pass is a fresh one, not the luckiest of the sweep."""
+    """`decoders` is JSON, by system. One job times them all, so that all meet the same device."""
     torch.set_num_threads(timed_threads)
-    translator = Translator(models, beam, device, precision, passes=passes)
-    model = translator.forward
-    lines = list(islice(filter(str.strip, read_lines(sources)), sentences))
+    lines, measured = list(islice(filter(str.strip, read_lines(sources)), sentences)), []
+    for system, decoder in TypeAdapter(dict[str, Decoder]).validate_json(decoders).items():
+        batch_tokens = None  # seeds share an architecture, and so their best batch size
+        for seed in seeds:
+            models = [Path(path.format(seed=seed)) for path in decoder.models]
+            beam = decoder.beam or read_tuned(tuned[0]).beam
+            timing = _time(
+                Translator(models, beam, device, precision, passes=decoder.passes), lines, batch_tokens
+            )
+            batch_tokens = timing["batch_tokens"]
+            measured.append({"system": system, "seed": seed, **timing, "threads": timed_threads})
+            log.info(f"{system}, seed {seed}: {timing['sentences_per_second']:,.1f} sentences a second")
+    write_json(timings, measured)
+
+
+def _time(translator: Translator, lines: list[str], batch_tokens: int | None) -> dict[str, Any]:
+    """Loading the models is not timed. The reported pass is a fresh one, not the luckiest of the sweep."""
+    model, name = translator.forward, "the timed sample"
     # Cut long lines now, so that their warnings are not written while the clock runs.
-    encoded = model.encode_sources(lines, f"a sample of {sources}")
-    lines = list(map(model.vocabulary.decode, encoded))
+    encoded, longest = model.encode_sources(lines, name), model.description.max_length
+    lines = [
+        line if len(tokens) < longest else model.source_vocabulary.decode(tokens)
+        for line, tokens in zip(lines, encoded, strict=True)
+    ]
     gamma = 1.0 if translator.reverse else None  # every γ costs the same
 
     def rate(batch_tokens: int) -> float:
         translator.batch_tokens = batch_tokens
         started, done = time.perf_counter(), 0
         while (seconds := time.perf_counter() - started) < _SHORTEST_TIMING or not done:
-            lists = translator.search(lines, str(sources))
+            lists = translator.search(lines, name)
             done += len([translator.text_of(best_candidate(candidates, gamma)) for candidates in lists])
         return done / seconds
 
-    translator.search(lines[:32], str(sources))  # warm up
-    whole_sample = len(encoded) * (max(map(len, encoded)) + 1) * beam  # padded tokens
-    whole_sample *= SHARE_OF_SEARCH_BATCH if passes else 1
-    batch_tokens = best_power_of_two(rate, default_batch_tokens(model.network.device), whole_sample)
-    measured = {
+    translator.search(lines[:32], name)  # warm up
+    whole_sample = len(encoded) * (max(map(len, encoded)) + 1) * translator.beam  # padded tokens
+    whole_sample *= SHARE_OF_SEARCH_BATCH if translator.passes else 1
+    batch_tokens = batch_tokens or best_power_of_two(rate, default_batch_tokens(model.device), whole_sample)
+    return {
         "sentences_per_second": rate(batch_tokens),
         "sentences": len(lines),
         "batch_tokens": batch_tokens,
-        "beam": beam,
-        "passes": passes,
+        "beam": translator.beam,
+        "passes": translator.passes,
         "precision": model.precision,
-        "device": device_name(model.network.device),
-        "kernels": model.network.kernels is not None,
-        "threads": timed_threads,
+        "device": device_name(model.device),
+        "on_gpu": model.device.type == "cuda",
+        "kernels": KERNELS is not None,
     }
-    write_json(timing, measured)
 
 
 def best_power_of_two(rate: Callable[[int], float], start: int, whole_sample: int) -> int:

@@ -1,85 +1,86 @@
 """`summary.json`: what the report says about a study besides its scores, so that it needs no model."""
 
 import json
-from importlib.metadata import version
-from itertools import product
 from pathlib import Path
+from typing import Any
 
-from amortized_nmt import __version__
 from amortized_nmt.corpus.text import count_lines
+from amortized_nmt.evaluation.preparation import preparation_costs
+from amortized_nmt.evaluation.provenance import commit, versions
+from amortized_nmt.settings.evaluation import LEARNED_METRICS
 from amortized_nmt.stored.atomic import read_json, write_json
 from amortized_nmt.stored.costs import costs_by_stage
-from amortized_nmt.stored.model_folder import CURVES, read_description
+from amortized_nmt.stored.model_folder import CURVES, read_description, weights_file
 from amortized_nmt.stored.resume import file_checksum
 from amortized_nmt.stored.tables import read_tsv
 from amortized_nmt.stored.tuned import read_tuned
+from amortized_nmt.systems import system_named
 
 FORMAT_VERSION = 1
 
 
 def write_summary(
-    study: str,
-    languages: list[str],
-    synthetic: bool,
-    systems: list[str],
-    seeds: list[int],
-    splits: list[str],
-    samples: int,
+    settings: str,
+    refinement: str,
+    preparation: str,
     references: list[Path],
+    inputs: list[Path],
     cleaning: Path,
+    monolingual: list[Path],
     tuned: Path,
     models: list[Path],
     grids: list[Path],
-    timings: list[Path],
-    summary: Path,
-    refinement: str,
+    timings: Path,
     overlaps: list[Path],
     attempts: Path,
     scores: list[Path],
+    summary: Path,
 ) -> None:
-    """`timings` comes in the order of the product of systems and seeds. `refinement` is JSON."""
-    descriptions = [(folder, read_description(folder)) for folder in models]
+    """The first three are JSON: the described settings, those of `nat`, and the jobs behind each student."""
+    study, choice, timed = json.loads(settings), read_tuned(tuned), read_json(timings)
+    spent = preparation_costs(
+        json.loads(preparation), attempts, study["seeds"], choice.beam, timed[0]["on_gpu"]
+    )
+    systems = {name: system_named(name) for name in study["systems"]}
     content = {
         "format_version": FORMAT_VERSION,
-        "study": study,
-        "source": languages[0],
-        "target": languages[1],
-        "synthetic": synthetic,
-        "systems": systems,
-        "seeds": seeds,
-        "sentences": dict(zip(splits, map(count_lines, references), strict=True)),
-        "bootstrap_samples": samples,
-        "cleaning": read_json(cleaning),
+        "study": study["study"],
+        "source": study["corpus"]["source"],
+        "target": study["corpus"]["target"],
+        "synthetic": bool(study["corpus"].get("synthetic")),
+        "systems": study["systems"],
+        "seeds": study["seeds"],
+        "sentences": {path.stem: count_lines(path) for path in references},
+        "bootstrap_samples": study["evaluation"]["bootstrap_samples"],
+        "learned_metrics": {name: study["evaluation"][name] for name in LEARNED_METRICS},
+        "published": study["evaluation"]["published"],
+        "cleaning": read_json(cleaning) | ({"monolingual": read_json(monolingual[0])} if monolingual else {}),
         "overlaps": {path.stem: read_json(path)["pairs"] for path in overlaps},
         "costs": [each for each in costs_by_stage(attempts) if each["stage"] != "report"],  # under way
+        "preparation": {
+            name: spent[each.model] for name, each in systems.items() if each and each.model in spent
+        },
         "checksums": {path.name: file_checksum(path) for path in scores},
-        "tuned": read_tuned(tuned).model_dump(exclude={"format_version"}),
-        "models": [
-            {
-                "name": folder.name,
-                "architecture": each.architecture,
-                **each.training,
-                "curves": _curves(folder),
-            }
-            for folder, each in descriptions
-        ],
+        "tuned": choice.model_dump(exclude={"format_version"}, exclude_none=True),
+        "models": list(map(_described_model, models)),
         "grids": {grid.stem: read_tsv(grid) for grid in grids},
         "refinement": json.loads(refinement),
-        "timings": [
-            {"system": system, "seed": seed, **read_json(path)}
-            for (system, seed), path in zip(product(systems, seeds), timings, strict=True)
-        ],
-        "versions": {
-            "amortized-nmt": __version__,
-            **{
-                name: version(name)
-                for name in ("fairseq", "torch", "sacrebleu", "sentencepiece", "snakemake")
-            },
-        },
+        "timings": timed,
+        "settings": study,
+        "inputs": [{"name": path.name, "sha256": file_checksum(path)} for path in inputs],
+        "versions": versions(),
+        "commit": commit(),
     }
     write_json(summary, content)
 
 
-def _curves(model: Path) -> dict[str, list[float]]:
-    rows = read_tsv(model / CURVES)
-    return {column: [float(row[column]) for row in rows] for column in rows[0]}
+def _described_model(folder: Path) -> dict[str, Any]:
+    description, curves = read_description(folder), folder / CURVES
+    rows = read_tsv(curves) if curves.exists() else [{}]
+    return {
+        "name": folder.name,
+        "architecture": description.architecture,
+        **description.training,
+        "weights_sha256": file_checksum(weights_file(folder)),
+        "curves": {column: [float(row[column]) for row in rows] for column in rows[0]},
+    }

@@ -6,8 +6,8 @@ from pathlib import Path
 from amortized_nmt.nat.masked_model import MaskedTask
 from amortized_nmt.nat.minimum_risk import MinimumRiskTask, Start
 from amortized_nmt.settings.architecture import Architecture
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.nat import MaskedTraining, MinimumRisk
-from amortized_nmt.settings.schema import BleuForLanguage
 from amortized_nmt.settings.training import Training
 from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.training.launch import job_from, launch
@@ -53,11 +53,15 @@ def tune_variant(
     devices: int = 1,
 ) -> None:
     """`teachers` and `tuned` are empty unless the risk is the noisy channel's."""
-    origin = Start(start, teachers, read_tuned(tuned[0]).gamma if tuned else 0)
+    origin = Start(start, teachers, *(read_tuned(tuned[0]).weights if tuned else ()))
     job = job_from(
         start, settings.training, data, valid, bleu, seed, state, model, device, checkpoint_minutes, devices
     )
     make_task = partial(MinimumRiskTask, masked_training=masked_training, settings=settings, start=origin)
-    launch(
-        job, make_task, [masked_training.as_param(), settings.as_param(), origin.gamma], [start, *teachers]
-    )
+    key = [
+        masked_training.as_param(),
+        settings.as_param(),
+        origin.gamma,
+        *[origin.lm_weight] * (len(teachers) > 2),
+    ]
+    launch(job, make_task, key, [start, *teachers])

@@ -9,7 +9,6 @@ Here the means are over a whole update, however it is dealt into passes and devi
 positions go through the output layer.
 """
 
-from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy
@@ -83,15 +82,12 @@ class MaskedLoss(SummedCriterion):
 
 class MaskedTask(Task):
     settings_block = "nat.training"
-    criterion: type[MaskedLoss] = MaskedLoss
+    criterion = MaskedLoss
 
     def __init__(self, config: Any, job: Job, masked_training: MaskedTraining) -> None:
         config.left_pad_source = False
         super().__init__(config, job)
         self.masked_training = masked_training
-
-    def build_criterion(self, config: Any) -> MaskedLoss:
-        return self.criterion(self)
 
     def prepare_update(self, batches: list[Batch], update: int, model: nn.Module) -> None:
         generator = numpy.random.default_rng([self.job.seed, update])
@@ -104,9 +100,6 @@ class MaskedTask(Task):
         )
         for batch in batches:
             batch["update_size"] = size
-
-    def loss_terms(self, logged: Mapping[str, Any]) -> Row:
-        return self.criterion.curve_terms(logged)
 
     def validate(self, model: nn.Module) -> Row:
         """With one length a sentence, as other models are validated with a beam of one."""

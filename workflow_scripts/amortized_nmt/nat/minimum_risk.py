@@ -22,7 +22,6 @@ from amortized_nmt.nat.risks import Risk, constant_risk, metric_risk, noisy_chan
 from amortized_nmt.search.batching import unpad
 from amortized_nmt.search.refinement import ENDS, LONGEST
 from amortized_nmt.settings.nat import MaskedTraining, MinimumRisk
-from amortized_nmt.stored.model_folder import read_weights
 from amortized_nmt.tokens import PAD, length_cap
 from amortized_nmt.training.heads import add_head, step_with_head, weights_without_head
 from amortized_nmt.training.task import Batch, Job, Row
@@ -33,11 +32,12 @@ _TYPICAL_LENGTH = 32  # brings a source's length to the scale of the critic's ot
 
 @dataclass(frozen=True)
 class Start:
-    """The pre-trained model and, for the noisy-channel risk alone, the teachers and their γ."""
+    """The pre-trained model and, for the noisy-channel risk alone, the teachers and their weights."""
 
     model: Path
     teachers: list[Path] = field(default_factory=list)
     gamma: float = 0
+    lm_weight: float = 0
 
 
 @dataclass
@@ -116,18 +116,19 @@ class MinimumRiskTask(MaskedTask):
         self, config: Any, job: Job, masked_training: MaskedTraining, settings: MinimumRisk, start: Start
     ) -> None:
         super().__init__(config, job, masked_training)
-        self.settings, self.start = settings, start
+        self.settings, self.start, self.start_from = settings, start, start.model
         self.criterion = MixedLoss if settings.alpha else MaskedLoss
         self.running_mean, self.risk_seconds = RunningMean(), 0.0
         self.risk: Risk = constant_risk
         if settings.needs_teachers:
-            self.risk = noisy_channel_risk(start.teachers, start.gamma, start.model, job.device)
+            self.risk = noisy_channel_risk(
+                start.teachers, start.gamma, start.model, job.device, start.lm_weight
+            )
         elif settings.alpha and settings.risk != "constant":
             self.risk = metric_risk(settings.risk, self.vocabulary, job.bleu)
 
     def build_model(self, config: Any, from_checkpoint: bool = False) -> nn.Module:
         model, width = super().build_model(config), self.job.architecture.width
-        model.load_state_dict(read_weights(self.start.model))
         if self.settings.alpha and self.settings.baseline == "critic":
             add_head(model, _CRITIC, width + 1, width)
         return model

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.evaluation.metrics import SENTENCE_METRICS
-from amortized_nmt.evaluation.rewards import both_rewards
-from amortized_nmt.models import Model
-from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.evaluation.rewards import with_all_rewards
+from amortized_nmt.language_term import language_term
+from amortized_nmt.models import Model, ModelText
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.tokens import Tokens
 
 Risk = Callable[[Sequence[Tokens], Sequence[Tokens], Sequence[Tokens]], list[float]]
@@ -30,13 +31,17 @@ def metric_risk(name: str, vocabulary: Vocabulary, bleu: BleuForLanguage) -> Ris
     return risk
 
 
-def noisy_channel_risk(teachers: Sequence[Path], gamma: float, student: Path, device: str) -> Risk:
+def noisy_channel_risk(
+    teachers: Sequence[Path], gamma: float, student: Path, device: str, lm_weight: float = 0
+) -> Risk:
     """−R, on token ids as every reward is."""
     forward = Model(teachers[0], device)
     reverse = forward.open_reverse(teachers[1])
-    forward.require_same_vocabulary(Model(student, "cpu", any_kind=True))
+    forward.require_same_vocabulary(ModelText(student))
+    language = language_term(teachers, forward, lm_weight)
 
     def risk(sources: Sequence[Tokens], hypotheses: Sequence[Tokens], _: Sequence[Tokens]) -> list[float]:
-        return [-there - gamma * back for there, back in both_rewards(forward, reverse, sources, hypotheses)]
+        scored = with_all_rewards(forward, reverse, language, sources, hypotheses)
+        return [-each.reward(gamma, lm_weight) for each in scored]
 
     return risk

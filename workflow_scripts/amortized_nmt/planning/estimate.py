@@ -6,12 +6,12 @@ from amortized_nmt.corpus.text import count_lines
 from amortized_nmt.planning.forecast import Forecast, Stage
 from amortized_nmt.planning.sample import time_sample
 from amortized_nmt.report.table import Table
-from amortized_nmt.settings.schema import Study
+from amortized_nmt.settings.described import unpacked
 from amortized_nmt.stored.atomic import publishing_text
 
 
 def write_estimate(
-    study: Study,
+    settings: str,
     data: Path,
     train: list[Path],
     held_out: list[Path],
@@ -20,6 +20,7 @@ def write_estimate(
     device: str,
 ) -> None:
     """`held_out` alternates sources and targets, from the validation set on."""
+    study = unpacked(settings)
     sample = time_sample(study, data, train, held_out[:2], subwords, device)
     valid, *tests = map(count_lines, held_out[::2])
     forecast = Forecast(study, sample, valid, sum(tests))

@@ -43,7 +43,7 @@ def time_sample(
     trainer = build_trainer(Job(data, valid, subwords, languages, *shared, device), Task)[0]
     task, pairs = trainer.task, count_lines(train[0])
     sample = list(islice(read_pairs(train[0], train[1]), 0, None, max(1, pairs // _SAMPLE_PAIRS)))
-    sources, targets = ([task.vocabulary.encode(pair[side]) for pair in sample] for side in (0, 1))
+    sources, targets = ([task.vocabularies[side].encode(pair[side]) for pair in sample] for side in (0, 1))
     ratio = sum(map(len, targets)) / sum(map(len, sources))
 
     precision = choose_precision(study.search.precision, task.device)

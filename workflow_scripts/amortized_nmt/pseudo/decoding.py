@@ -36,6 +36,7 @@ def search_file(
 
     def search_all(folder: Path) -> None:
         packed = finish_chunks(folder, read_lines(sources), total, chunk_sentences, search)
-        write_nbest(nbest, NbestHeader(total, beam, model.precision, model.vocabulary.checksum), packed)
+        header = NbestHeader(total, beam, model.precision, model.vocabulary.checksum, len(models) > 2)
+        write_nbest(nbest, header, packed)
 
     run_resumably(state, key, nbest, search_all)

@@ -1,7 +1,7 @@
 """Split the training sources into shards of equal work."""
 
 from array import array
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy
@@ -10,9 +10,9 @@ from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.corpus.text import read_lines, write_lines
 
 
-def scatter(sources: Path, subwords: Path, shards: list[Path]) -> None:
+def scatter(sources: Path, subwords: Path, shards: list[Path], language: str = "") -> None:
     """Consecutive runs of lines, so that gathering is concatenation. Work is counted in subwords."""
-    vocabulary = Vocabulary(subwords)
+    vocabulary = Vocabulary(subwords, language)
     work = array("I", (len(vocabulary.encode(line)) + 1 for line in read_lines(sources)))
     lines = read_lines(sources)
     for shard, size in zip(shards, shard_sizes(numpy.asarray(work), len(shards)), strict=True):
@@ -26,5 +26,5 @@ def shard_sizes(work: numpy.ndarray, shards: int) -> list[int]:
     return numpy.diff(boundaries).tolist()
 
 
-def copy_sources(sources: Path, copy: Path) -> None:
-    write_lines(copy, read_lines(sources))
+def copy_sources(sources: list[Path], copy: Path) -> None:
+    write_lines(copy, chain.from_iterable(map(read_lines, sources)))

@@ -3,11 +3,13 @@
 import random
 from collections.abc import Iterator, Sequence
 from itertools import repeat
+from operator import add
 from pathlib import Path
 from typing import Any
 
 from amortized_nmt.corpus.text import count_lines, read_lines
 from amortized_nmt.errors import UserError
+from amortized_nmt.language_term import LanguageTerm, language_term
 from amortized_nmt.models import Model
 from amortized_nmt.pseudo.chunks import finish_chunks
 from amortized_nmt.search.beam import beam_search
@@ -29,9 +31,16 @@ ENSEMBLE_BEAM = 5
 
 
 def with_rewards(
-    forward: Network, reverse: Network, sources: Sequence[Tokens], outputs: Sequence[Tokens]
+    forward: Network,
+    reverse: Network,
+    sources: Sequence[Tokens],
+    outputs: Sequence[Tokens],
+    language: LanguageTerm | None = None,
 ) -> list[Trajectory]:
+    """A step's forward reward includes the language model's weighted term."""
     there, back = step_scores(forward, sources, outputs), forced_scores(reverse, outputs, sources)
+    if language:
+        there = [list(map(add, *pair)) for pair in zip(there, language.weighted_steps(outputs), strict=True)]
     return list(map(trajectory_of, outputs, there, back))
 
 
@@ -46,16 +55,20 @@ def make_trajectories(
     device: str = "auto",
     batch_tokens: int | None = None,
     chunk_sentences: int = 1000,
+    tuned: Sequence[Path] = (),
 ) -> None:
     """One trajectory of this kind for each line of `sources`.
 
     `given` is what the kind reads besides: an n-best file for `teacher_wide_beam`, that and the tuned γ
     for `bsr`, the target text for `references`, and a second forward model for `ensemble`.
+    With a language model as the third teacher, `tuned` has its weight.
     """
     forward, total = Model(teachers[0], device), count_lines(sources)
     reverse = forward.open_reverse(teachers[1])
     partners = [Model(folder, device).network for folder in given] if kind == "ensemble" else []
     gamma = read_tuned(given[1]).gamma if kind == "bsr" else None
+    lm_weight = read_tuned(tuned[0]).weights[1] if tuned else 0
+    language = language_term(teachers, forward, lm_weight)
 
     def outputs_for(
         tokens: list[Tokens], stored: Sequence[Any], streams: list[random.Random]
@@ -75,7 +88,7 @@ def make_trajectories(
                     stream.choice(candidates) for stream, candidates in zip(streams, stored, strict=True)
                 ]
             case "bsr":
-                found = [best_candidate(candidates, gamma) for candidates in stored]
+                found = [best_candidate(candidates, gamma, lm_weight) for candidates in stored]
             case "ensemble":
                 lists = ensemble_beam_search(
                     [forward.network, *partners], tokens, ENSEMBLE_BEAM, batch_tokens
@@ -94,14 +107,18 @@ def make_trajectories(
         # Seeded by the sentence itself, so that shards, chunks and batches change no draw.
         outputs = outputs_for(tokens, stored, [random.Random(f"{seed} {kind} {line}") for line in lines])
         return b"".join(
-            each.tobytes() for each in with_rewards(forward.network, reverse.network, tokens, outputs)
+            each.tobytes()
+            for each in with_rewards(forward.network, reverse.network, tokens, outputs, language)
         )
 
     beside: Iterator[Any] = read_lines(given[0]) if kind == "references" else repeat(None, total)
     if kind in ("teacher_wide_beam", "bsr"):
         require_sentences(given[:1], sources, total)
         beside = read_nbest(given[0], forward.vocabulary.checksum)
-    key = fingerprint([ALGORITHM_VERSION, kind, seed, gamma], [sources, *teachers, *given[:1]])
+    key = fingerprint(
+        [ALGORITHM_VERSION, kind, seed, gamma, *[lm_weight] * bool(language)],
+        [sources, *teachers, *given[:1]],
+    )
 
     def draw_all(folder: Path) -> None:
         rows = zip(read_lines(sources), beside, strict=True)

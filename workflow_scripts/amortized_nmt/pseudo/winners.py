@@ -11,16 +11,26 @@ from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.tokens import Candidate
 
 
-def gather(nbest: list[Path], sources: Path, subwords: Path, tuned: list[Path], text: Path) -> None:
+def gather(
+    nbest: list[Path], sources: Path, subwords: Path, tuned: list[Path], text: Path, language: str = ""
+) -> None:
     """The winners of all shards, in the order given. Without a `tuned` file, the beam's own first."""
-    vocabulary = Vocabulary(subwords)
+    vocabulary = Vocabulary(subwords, language)
     winners = _winners(nbest, sources, vocabulary, tuned)
     write_lines(text, (vocabulary.decode(winner.tokens) for winner in winners))
 
 
-def select(nbest: Path, sources: Path, subwords: Path, tuned: list[Path], text: Path, tokens: Path) -> None:
+def select(
+    nbest: Path,
+    sources: Path,
+    subwords: Path,
+    tuned: list[Path],
+    text: Path,
+    tokens: Path,
+    language: str = "",
+) -> None:
     """A system's translations of a held-out set, as text and as the token ids that rewards are made from."""
-    vocabulary = Vocabulary(subwords)
+    vocabulary = Vocabulary(subwords, language)
     winners = list(_winners([nbest], sources, vocabulary, tuned))
     write_lines(text, (vocabulary.decode(winner.tokens) for winner in winners))
     write_nbest(tokens, replace(read_header(nbest), beam=1), [pack_chunk([[winner] for winner in winners])])
@@ -30,6 +40,6 @@ def _winners(
     nbest: list[Path], sources: Path, vocabulary: Vocabulary, tuned: list[Path]
 ) -> Iterator[Candidate]:
     require_sentences(nbest, sources, count_lines(sources))
-    gamma = read_tuned(tuned[0]).gamma if tuned else None
+    gamma, lm_weight = read_tuned(tuned[0]).weights if tuned else (None, 0)
     for path in nbest:
-        yield from read_winners(path, vocabulary.checksum, gamma)
+        yield from read_winners(path, vocabulary.checksum, gamma, lm_weight)

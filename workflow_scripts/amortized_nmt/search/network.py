@@ -1,4 +1,7 @@
-"""fairseq's transformer with frozen weights, as plain tensor operations. Gradients reach its inputs."""
+"""fairseq's transformer with frozen weights, as plain tensor operations. Gradients reach its inputs.
+
+A language model is the same without an encoder, and ignores its sources.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +22,14 @@ _GROUP_STEP = 32  # torch takes maxima of this many columns at once, and of any 
 def _usable(kernels: Kernels | None) -> Kernels | None:
     """They have no backward pass."""
     return kernels if torch.is_inference_mode_enabled() else None
+
+
+def sinusoids(length: int, width: int) -> Tensor:
+    """fairseq numbers positions from PAD + 1."""
+    half = width // 2
+    frequencies = torch.exp(torch.arange(half) * -(math.log(10_000) / (half - 1)))
+    angles = torch.arange(PAD + 1, PAD + 1 + length)[:, None] * frequencies
+    return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
 class Projection:
@@ -63,8 +74,7 @@ class Sublayer(NamedTuple):
 
 class DecoderLayer(NamedTuple):
     self_attention: Sublayer
-    source_attention: Sublayer
-    source_keys_values: Projection
+    source_attention: Sublayer | None
     feed_forward: Sublayer
 
 
@@ -128,13 +138,17 @@ class Network:
         self.decoder_layers = [
             DecoderLayer(
                 attention(f"{layer}.self_attn", "qkv"),
-                attention(f"{layer}.encoder_attn", "q"),
-                affine(f"{layer}.encoder_attn.k_proj", f"{layer}.encoder_attn.v_proj"),
+                attention(f"{layer}.encoder_attn", "q") if self.encoder_layers else None,
                 feed_forward(layer),
             )
             for layer in layers("decoder")
         ]
-        self.encoder_norm = norm("encoder.layer_norm") if pre_norm else None
+        self._source_keys_values = [
+            affine(f"{layer}.encoder_attn.k_proj", f"{layer}.encoder_attn.v_proj")
+            for layer in layers("decoder")
+            if self.encoder_layers
+        ]
+        self.encoder_norm = norm("encoder.layer_norm") if pre_norm and self.encoder_layers else None
         self.decoder_norm = norm("decoder.layer_norm") if pre_norm else None
 
         output = tensor("decoder.output_projection.weight")
@@ -147,8 +161,16 @@ class Network:
         if self.kernels:
             beyond = torch.arange(self.output.shape[1]) >= self.vocabulary_size
             self._packed_output = self.kernels.pack(self.output.T, torch.where(beyond, -math.inf, 0.0))
-        self.source_embeddings = tensor("encoder.embed_tokens.weight") * math.sqrt(self.width)
-        self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(self.width)
+        self.source_embeddings = self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(
+            self.width
+        )
+        if self.encoder_layers:
+            self.source_embeddings = tensor("encoder.embed_tokens.weight") * math.sqrt(self.width)
+        self._learned_positions = {
+            stack: tensor(name)[PAD + 1 :]
+            for stack in ("encoder", "decoder")
+            if (name := f"{stack}.embed_positions.weight") in weights
+        }
         self.is_blank = torch.zeros(self.output.shape[1], dtype=torch.bool, device=self.device)
         self.is_blank[list(blank_tokens)] = True
         # Only a masked language model has one. It stays in fp32: it is small, and decides a whole output.
@@ -161,13 +183,12 @@ class Network:
         """How many rows go through the output layer at once: on a processor, what stays in its cache."""
         return max(128, (2**21 if self.device.type == "cpu" else 2**27) // self.output.shape[1])
 
-    def positions(self, length: int) -> Tensor:
-        """Sinusoidal embeddings, (length, width). fairseq numbers positions from PAD + 1."""
+    def positions(self, length: int, stack: str = "decoder") -> Tensor:
+        """(length, width)"""
+        if stack in self._learned_positions:
+            return self._learned_positions[stack][:length]
         if length > len(self._positions):
-            half = self.width // 2
-            frequencies = torch.exp(torch.arange(half) * -(math.log(10_000) / (half - 1)))
-            angles = torch.arange(PAD + 1, PAD + 1 + 2 * length)[:, None] * frequencies
-            self._positions = torch.cat([angles.sin(), angles.cos()], dim=1).to(self.device, self.dtype)
+            self._positions = sinusoids(2 * length, self.width).to(self.device, self.dtype)
         return self._positions[:length]
 
     def padded_keys(self, count: int) -> int:
@@ -206,7 +227,7 @@ class Network:
 
     def encoder_states(self, embedded: Tensor, real: Tensor) -> Tensor:
         mask = self.attention_mask(real)[:, None, None]
-        states = embedded + self.positions(real.shape[1])
+        states = embedded + self.positions(real.shape[1], "encoder")
         for attention, feed_forward in self.encoder_layers:
             queries, keys_values = self._split(self._enter(attention, states))
             states = self._leave(attention, self.attend(queries, self.pad_keys(keys_values), mask), states)
@@ -215,10 +236,7 @@ class Network:
 
     def keys_and_values(self, encoder_states: Tensor, real: Tensor) -> EncodedSources:
         return EncodedSources(
-            [
-                self.pad_keys(layer.source_keys_values.project(encoder_states))
-                for layer in self.decoder_layers
-            ],
+            [self.pad_keys(layer.project(encoder_states)) for layer in self._source_keys_values],
             self.attention_mask(real)[:, None, None],
         )
 
@@ -248,11 +266,14 @@ class Network:
         for number, layer in enumerate(self.decoder_layers):
             attended = self_attention(number, *self._split(self._enter(layer.self_attention, states)))
             states = self._leave(layer.self_attention, attended, states)
-            queries = self._enter(layer.source_attention, states)
-            if number == 0 and rows is not None:
-                states, queries = states.index_select(0, rows), queries.index_select(0, rows)
-            attended = self.attend(queries, sources.keys_values[number], sources.mask)
-            states = self._leave(layer.source_attention, attended, states)
+            if layer.source_attention:
+                queries = self._enter(layer.source_attention, states)
+                if number == 0 and rows is not None:
+                    states, queries = states.index_select(0, rows), queries.index_select(0, rows)
+                attended = self.attend(queries, sources.keys_values[number], sources.mask)
+                states = self._leave(layer.source_attention, attended, states)
+            elif number == 0 and rows is not None:
+                states = states.index_select(0, rows)
             states = self._leave(
                 layer.feed_forward, self._enter(layer.feed_forward, states, relu=True), states
             )

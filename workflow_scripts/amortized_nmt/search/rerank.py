@@ -30,6 +30,4 @@ def nbest_lists(
     translations = [candidate.tokens for candidates in lists for candidate in candidates]
     originals = [source for source, candidates in zip(sources, lists, strict=True) for _ in candidates]
     scores = iter(forced_scores(reverse, translations, originals, batch_tokens))
-    return [
-        [Candidate(tokens, score, next(scores)) for tokens, score, _ in candidates] for candidates in lists
-    ]
+    return [[each._replace(reverse=next(scores)) for each in candidates] for candidates in lists]

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.schema import STUDENT_BLOCKS, Study
 from amortized_nmt.settings.section import merged
+from amortized_nmt.settings.teachers import with_teachers_architecture
 
 Key = tuple[str, ...]
 MAX_KEYS = 100_000  # aliases can make a small file expand without bound
@@ -46,7 +47,9 @@ def with_bases(file: Path, seen: tuple[Path, ...] = ()) -> list[tuple[Path, dict
 
 def validate_study(values: Mapping[str, Any], places: Mapping[Key, str], origin: str) -> Study:
     try:
-        return Study.model_validate(values)
+        return Study.model_validate(
+            with_teachers_architecture(dict(values), places.get(("teachers",), origin))
+        )
     except ValidationError as error:
         problems = {_key_of(problem): problem for problem in error.errors()}
     messages = []
@@ -61,7 +64,8 @@ def validate_study(values: Mapping[str, Any], places: Mapping[Key, str], origin:
 def _inherited_from(key: Key) -> Key | None:
     if key[:2] == ("nat", "variants") and len(key) > 2:
         return ("nat", "mrt", *key[3:])
-    return key[1:] if key[:2] in {("kd", "training"), ("nat", "training"), ("nat", "model")} else None
+    inherits = key[:1] in {("kd",), ("nat",), ("language_model",)} and key[1:2] in {("model",), ("training",)}
+    return key[1:] if inherits else None
 
 
 def read_yaml(file: Path) -> tuple[dict[str, Any], dict[Key, int]]:

@@ -1,38 +1,34 @@
 """Every setting of a study. The defaults are the paper's for IWSLT'14."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from amortized_nmt.settings.architecture import Architecture
+from amortized_nmt.settings.architecture import Architecture, deep_and_shallow
 from amortized_nmt.settings.corpus import Cleaning, Corpus
+from amortized_nmt.settings.evaluation import Bleu, BleuForLanguage, Evaluation, OutsideFiles
 from amortized_nmt.settings.grids import Grid, point_name
 from amortized_nmt.settings.nat import NonAutoregressive
 from amortized_nmt.settings.resources import Resources, Slurm
 from amortized_nmt.settings.section import Section, merged
-from amortized_nmt.settings.training import Distillation, Imitation, QLearning, Training
-from amortized_nmt.settings.values import (
-    MAX_PASSES,
-    BeamWidth,
-    Count,
-    Distinct,
-    Name,
-    Number,
-    OneOrMore,
+from amortized_nmt.settings.subwords import Subwords
+from amortized_nmt.settings.teachers import GivenTeachers, LanguageModel
+from amortized_nmt.settings.training import Distillation, Imitation, QLearning, QVariants, Training
+from amortized_nmt.settings.values import MAX_PASSES, BeamWidth, Count, Distinct, Name, Number, OneOrMore
+from amortized_nmt.systems import (
+    DISTILLED_FROM,
+    EXPORTS,
+    EXTERNAL,
+    Q_VARIANTS,
+    REFERENCE,
+    SYSTEMS,
+    system_named,
 )
-from amortized_nmt.systems import REFERENCE, SYSTEMS, system_named
 from amortized_nmt.tokens import length_cap
 
 STUDENT_BLOCKS = ("kd", "il", "q")
-
-Tokenizer = Literal["13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "none"]
-
-
-class Subwords(Section):
-    size: Annotated[Count, Field(ge=270, le=1_000_000)] = 10_000
-    algorithm: Literal["bpe", "unigram"] = "bpe"
-    character_coverage: Annotated[Number, Field(ge=0.98, le=1)] = 0.9999
-    sample_sentences: Count = 2_000_000
 
 
 class Search(Section):
@@ -47,25 +43,24 @@ class Rerank(Section):
 
 class PseudoCorpus(Section):
     shards: Annotated[Count, Field(le=10_000)] = 8
+    monolingual_shards: Annotated[Count, Field(le=10_000)] | None = None  # None is `shards`
 
 
-class Bleu(Section):
-    tokenizer: Tokenizer | None = None
-    source_tokenizer: Tokenizer | None = None
-    lowercase: bool = False
+def _inherited(study: dict[str, Any], block: dict[str, Any]) -> dict[str, Any]:
+    return {key: merged(study.get(key), block.get(key)) for key in ("model", "training")}
 
 
-class BleuForLanguage(Section):
-    """What one BLEU computation needs. It is derived from `Bleu`, not typed by users."""
-
-    language: str
-    tokenizer: Tokenizer | None = None
-    lowercase: bool = False
-
-
-class Evaluation(Section):
-    bootstrap_samples: Annotated[Count, Field(ge=100, le=100_000)] = 1000
-    speed_sentences: Count = 1000
+def _student_form(teachers: Any, own: Any) -> Any:
+    """`own` is changes to the teachers' architecture, the name of the preset, or a list of those."""
+    if isinstance(own, list):
+        return [_student_form(teachers, each) for each in own]
+    if own == "deep_shallow":
+        with suppress(ValidationError):  # which is reported under `model`
+            return deep_and_shallow(Architecture.model_validate(teachers)).model_dump()
+        return None
+    if isinstance(own, str):
+        raise ValueError(f"kd.model: the only preset is deep_shallow, not {own}")
+    return merged(teachers, own)
 
 
 class Study(Section):
@@ -76,11 +71,15 @@ class Study(Section):
     subwords: Subwords = Subwords()
     model: Architecture = Architecture()
     training: Training = Training()
+    teachers: GivenTeachers | None = None
+    language_model: LanguageModel | None = None
     kd: Grid[Distillation] = [Distillation()]
     il: Grid[Imitation] = [Imitation()]
     q: Grid[QLearning] = [QLearning()]
+    q_variants: QVariants = QVariants()
     nat: NonAutoregressive = NonAutoregressive()
-    systems: OneOrMore[str] = list(SYSTEMS)  # after `nat`, whose variants it may name
+    external: dict[Name, OutsideFiles] = {}
+    systems: OneOrMore[str] = Field(list(SYSTEMS), validate_default=True)  # after the blocks that name some
     search: Search = Search()
     rerank: Rerank = Rerank()
     pseudo_corpus: PseudoCorpus = PseudoCorpus()
@@ -105,20 +104,28 @@ class Study(Section):
                 return list(map(fill, student))
             if not isinstance(student, dict | None):
                 return student
-            return {**(student or {}), "training": inherit((student or {}).get("training"))}
+            own = student or {}
+            form = {"model": _student_form(value.get("model"), own["model"])} if own.get("model") else {}
+            return {**own, "training": inherit(own.get("training")), "model": None, **form}
 
         return {**value, "kd": fill(value.get("kd"))}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _language_model_inherits(cls, value: Any) -> Any:
+        if not isinstance(value, dict) or not isinstance(own := value.get("language_model"), dict):
+            return value
+        return {**value, "language_model": own | _inherited(value, own)}
 
     @model_validator(mode="before")
     @classmethod
     def _nat_inherits_and_joins_the_systems(cls, value: Any) -> Any:
         if not isinstance(value, dict) or not isinstance(nat := value.get("nat") or {}, dict):
             return value
-        inherited = {key: merged(value.get(key), nat.get(key)) for key in ("model", "training")}
         variants = nat["variants"] if isinstance(nat.get("variants"), dict) else {}
         names = ["nat", *(f"nat_{'no' if name is False else name}" for name in variants)]
         everything = {"systems": [*SYSTEMS, *names]} if "nat" in value else {}
-        return {**everything, **value, "nat": nat | inherited}
+        return {**everything, **value, "nat": nat | _inherited(value, nat)}
 
     @field_validator("study")
     @classmethod
@@ -130,18 +137,19 @@ class Study(Section):
     @field_validator("systems")
     @classmethod
     def _known_systems(cls, names: list[str], earlier: ValidationInfo) -> list[str]:
-        if "nat" not in earlier.data:
-            return names  # its own mistake is reported
-        known = [*SYSTEMS, *earlier.data["nat"].models]
+        if not {"nat", "external"} <= earlier.data.keys():
+            return names  # their own mistakes are reported
+        outside = [EXTERNAL + name for name in earlier.data["external"]]
+        known = [*SYSTEMS, *Q_VARIANTS, *EXPORTS, *earlier.data["nat"].models, *outside]
         places = {}
-        for name in set(names) - {REFERENCE}:
+        for name in {*names, *outside} - {REFERENCE}:
             system = system_named(name)
             if system is None or (base := system.model if system.passes else name) not in known:
                 raise ValueError(f"has no system {name}: choose from {', '.join(known)}")
             if (system.passes or 1) > MAX_PASSES:
                 raise ValueError(f"{name} is past the limit of {MAX_PASSES} passes")
             places[name] = known.index(base), system.passes or 0
-        if not places:
+        if not places.keys() - set(outside):
             raise ValueError(f"needs at least one of {', '.join(known)}")
         return sorted(places, key=places.__getitem__)
 
@@ -151,6 +159,7 @@ class Study(Section):
             (f"{name}.training", point.training) for name in STUDENT_BLOCKS for point in getattr(self, name)
         ]
         students += [("nat.training", self.nat.training)]
+        students += [("language_model.training", self.language_model.training)] if self.language_model else []
         students += [
             (f"nat.variants.{name}.training", each.training) for name, each in self.nat.variants.items()
         ]
@@ -166,16 +175,76 @@ class Study(Section):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _architectures_fit_the_text(self) -> Self:
+        forms = [("model", self.model), ("nat.model", self.nat.model)]
+        forms += [("kd.model", point.model) for point in self.kd if point.model]
+        forms += [("language_model.model", self.language_model.model)] if self.language_model else []
+        for key, form in forms:
+            needed = length_cap(self.cleaning.max_length) + 2
+            if (form.learned_positions or needed) < needed:
+                raise ValueError(
+                    f"{key} has {form.learned_positions} learned positions, and a translation may need "
+                    f"{needed}: lower cleaning.max_length"
+                )
+            if form.tied_embeddings == "all" and not self.subwords.joint_dictionary:
+                raise ValueError(f"{key}.tied_embeddings cannot be `all` without subwords.joint_dictionary")
+        return self
+
+    @model_validator(mode="after")
+    def _outside_files_are_of_known_sets(self) -> Self:
+        for name, files in self.external.items():
+            if "test" not in files or not files.keys() <= set(self.splits):
+                raise ValueError(
+                    f"external.{name} needs a file for test, and can have one for {', '.join(self.splits)}"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _an_ensemble_has_two_teachers(self) -> Self:
+        students = [name for name in self.models if name in ("q", *Q_VARIANTS)]
+        if self.teachers and any(
+            each.shares.ensemble for name in students for each in self.grid(name).values()
+        ):
+            raise ValueError("q's ensemble needs a second forward teacher, and `teachers` gives only one")
+        return self
+
     def grid(self, student: str) -> dict[str, Any]:
-        """The student's points by name. The control `kd_beam` has those of `kd`."""
+        """The student's points by name. The control `kd_beam` has those of `kd`, and a variant of `q` q's."""
+        if student in Q_VARIANTS:
+            added = Q_VARIANTS[student], self.q_variants.added_share
+            return {name: point.with_added(*added) for name, point in self.grid("q").items()}
         return {
             point_name(point): point for point in getattr(self, "kd" if student == "kd_beam" else student)
         }
 
     @property
+    def splits(self) -> list[str]:
+        return ["valid", "test", *self.corpus.more_tests]
+
+    def splits_of(self, system: str) -> list[str]:
+        files = self.outside_files.get(system)
+        return [split for split in self.splits if files is None or split in files]
+
+    @property
+    def outside_files(self) -> dict[str, dict[str, Path]]:
+        """By system and split."""
+        return {
+            EXTERNAL + name: {split: Path(file).expanduser() for split, file in files.items()}
+            for name, files in self.external.items()
+        }
+
+    @property
+    def given_models(self) -> dict[str, Path]:
+        """The folders of those that the study does not train."""
+        given = dict(self.teachers or {}) | {"lm": self.language_model and self.language_model.folder}
+        return {name: Path(str(folder)).expanduser() for name, folder in given.items() if folder}
+
+    @property
     def models(self) -> list[str]:
         """Those that the systems decode with."""
-        return list(dict.fromkeys(system.model for system in map(system_named, self.systems) if system))
+        systems = map(system_named, self.systems)
+        return list(dict.fromkeys(system.model for system in systems if system and system.model))
 
     @property
     def nat_models(self) -> list[str]:
@@ -186,10 +255,17 @@ class Study(Section):
     @property
     def pseudo_corpora(self) -> list[str]:
         """Those that some student of the study learns from."""
-        reads = {"kd": "bsr", "il": "bsr", "kd_beam": "beam"}
+        reads = DISTILLED_FROM | {"il": "bsr"}
         wanted = {*map(reads.get, self.models), *map(self.nat.data_of, self.nat_models)}
         return [name for name in ("bsr", "beam") if name in wanted]
 
     def bleu_into(self, language: str) -> BleuForLanguage:
         tokenizer = self.bleu.tokenizer if language == self.corpus.target else self.bleu.source_tokenizer
         return BleuForLanguage(language=language, tokenizer=tokenizer, lowercase=self.bleu.lowercase)
+
+    @property
+    def scoring(self) -> BleuForLanguage:
+        """With what only chrF reads, so that a change of that trains nothing."""
+        return self.bleu_into(self.corpus.target).model_copy(
+            update={"chrf_lowercase": self.bleu.chrf_lowercase}
+        )

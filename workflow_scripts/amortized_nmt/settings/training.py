@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.section import Section
 from amortized_nmt.settings.values import BeamWidth, Count, Number, Positive, Probability, Share, Whole
 
@@ -56,6 +57,7 @@ class FineTuning(Optimisation):
 
 class Distillation(Section):
     training: Training = Training()
+    model: Architecture | None = None  # None is the teachers'
 
 
 class FineTunedStudent(Section):
@@ -110,6 +112,11 @@ class QLearning(FineTunedStudent):
             raise ValueError("value_updates should be below training.max_updates, or only V is trained")
         return self
 
+    def with_added(self, kind: str, share: float) -> Self:
+        """`share` of the trajectories are now of this kind, and the rest are mixed as they were."""
+        shares = {name: (1 - share) * old + share * (name == kind) for name, old in self.shares}
+        return self.model_copy(update={"shares": TrajectoryShares(**shares)})
+
     @property
     def frozen_updates(self) -> int:
         """The first updates, which train the value head alone."""
@@ -122,3 +129,7 @@ class QLearning(FineTunedStudent):
         return [
             kind for kind, share in self.shares if (share or kind == anchor) and not kind.startswith("q_")
         ]
+
+
+class QVariants(Section):
+    added_share: Annotated[Share, Field(gt=0)] = 0.2

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from amortized_nmt.errors import UserError
+
 
 @contextmanager
 def publishing(destination: Path) -> Iterator[Path]:
@@ -32,10 +34,18 @@ def publishing_text(destination: Path) -> Iterator[TextIO]:
         yield file
 
 
-def write_json(destination: Path, content: Any) -> None:
+def write_json(destination: Path, content: Any, indent: int | None = 2) -> None:
     with publishing_text(destination) as file:
-        print(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False), file=file)
+        print(json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False), file=file)
 
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def require_new_folder(folder: Path) -> None:
+    """For a folder that a user names, since publishing replaces what is there."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} exists already: choose another folder")
+    if folder.resolve() == Path.cwd():
+        raise UserError("name a new folder, not the current one")

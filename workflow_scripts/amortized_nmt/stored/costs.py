@@ -17,6 +17,9 @@ from amortized_nmt.stored.atomic import read_json, write_json
 FORMAT_VERSION = 1
 _SAVE_SECONDS = 30  # what a killed job can leave uncounted
 
+NOTES: dict[str, bool] = {}
+"""What this process's job adds to its record."""
+
 
 @contextmanager
 def recording_cost(folder: Path, job: str, stage: str, threads: int, gpus: list[str]) -> Iterator[None]:
@@ -30,7 +33,10 @@ def recording_cost(folder: Path, job: str, stage: str, threads: int, gpus: list[
         )
         with suppress(OSError):  # a full disk is for the job's own outputs to report
             write_json(
-                path, facts | {"seconds": time.time() - started, "peak_mb": peak / 1024, "finished": finished}
+                path,
+                facts
+                | NOTES
+                | {"seconds": time.time() - started, "peak_mb": peak / 1024, "finished": finished},
             )
 
     def keep_saving() -> None:

@@ -13,11 +13,12 @@ from amortized_nmt.stored.atomic import read_json, write_json
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESCRIPTION, WEIGHTS, CURVES = "model.json", "model.pt", "curves.tsv"
-SUBWORDS = "subwords.model"
+SUBWORDS, VOCABULARY = "subwords.model", "vocabulary.json"  # a folder has one of the two
+EXPORTED_WEIGHTS = "model.bin"
 
-Kind = Literal["autoregressive", "cmlm"]
+Kind = Literal["autoregressive", "cmlm", "language", "ctranslate2"]
 
 
 @dataclass(frozen=True)
@@ -25,25 +26,38 @@ class ModelDescription:
     source: str
     target: str
     max_length: int  # subwords of the longest sentence that training could see
-    subwords_sha256: str
+    subwords_sha256: str  # of its vocabulary's file
     blank_tokens: list[int]  # ids that decode to white space alone
     architecture: dict[str, Any]
     training: dict[str, Any]  # how it was made; nothing reads this to run the model
     kind: Kind = "autoregressive"
 
 
+def vocabulary_file(folder: Path) -> Path:
+    return folder / (VOCABULARY if (folder / VOCABULARY).exists() else SUBWORDS)
+
+
 def write_description(folder: Path, description: ModelDescription) -> None:
-    fields = {"format_version": FORMAT_VERSION, **asdict(description)}
-    if description.kind == "autoregressive":  # format 2 adds only `kind`, so earlier releases can read it
+    """In the earliest format that holds this model, so that earlier releases open what they can run."""
+    version = {"autoregressive": 1, "cmlm": 2}.get(description.kind, 3)
+    if vocabulary_file(folder).name == VOCABULARY or description.architecture.get("learned_positions"):
+        version = 3
+    fields = {"format_version": version, **asdict(description)}
+    if version == 1:
         del fields["kind"]
-        fields["format_version"] = 1
     write_json(folder / DESCRIPTION, fields)
 
 
+def weights_file(folder: Path) -> Path:
+    return folder / (EXPORTED_WEIGHTS if (folder / EXPORTED_WEIGHTS).exists() else WEIGHTS)
+
+
 def read_description(folder: Path) -> ModelDescription:
-    for name in (DESCRIPTION, WEIGHTS, SUBWORDS):
-        if not (folder / name).is_file():
-            raise UserError(f"{folder} is not a model folder: it has no {name}")
+    if folder.is_file():
+        raise UserError(f"{folder} is not a model folder: `amortized-nmt import` makes one of a checkpoint")
+    for path in (folder / DESCRIPTION, weights_file(folder), vocabulary_file(folder)):
+        if not path.is_file():
+            raise UserError(f"{folder} is not a model folder: it has no {path.name}")
     try:
         fields = dict(read_json(folder / DESCRIPTION))
         version = fields.pop("format_version")

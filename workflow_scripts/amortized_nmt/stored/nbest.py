@@ -17,7 +17,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.tokens import Candidate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "header.json"
 
 Item = TypeVar("Item")
@@ -29,6 +29,7 @@ class NbestHeader:
     beam: int
     precision: str
     subwords_sha256: str
+    language_model: bool = False
 
 
 def pack_chunk(lists: Sequence[Sequence[Candidate]]) -> bytes:
@@ -41,6 +42,8 @@ def pack_chunk(lists: Sequence[Sequence[Candidate]]) -> bytes:
         numpy.array([candidate.forward for candidate in candidates], numpy.float32),
         numpy.array([each.reverse for each in candidates if each.reverse is not None], numpy.float32),
     ]
+    if language := [each.language for each in candidates if each.language is not None]:
+        arrays.append(numpy.array(language, numpy.float32))
     packed = io.BytesIO()
     for array in arrays:
         numpy.save(packed, array)
@@ -49,38 +52,46 @@ def pack_chunk(lists: Sequence[Sequence[Candidate]]) -> bytes:
 
 def _arrays(packed: bytes) -> list[numpy.ndarray]:
     stream = io.BytesIO(packed)
-    return [numpy.load(stream) for _ in range(5)]
+    arrays = [numpy.load(stream) for _ in range(5)]
+    return [*arrays, numpy.load(stream) if stream.tell() < len(packed) else numpy.empty(0)]
 
 
-def unpack_winners(packed: bytes, gamma: float | None) -> list[Candidate]:
+def unpack_winners(packed: bytes, gamma: float | None, lm_weight: float = 0) -> list[Candidate]:
     """Each list's `best_candidate`, without making an object of every other."""
-    counts, lengths, tokens, forward, reverse = _arrays(packed)
+    counts, lengths, tokens, forward, reverse, language = _arrays(packed)
     best = counts.cumsum(dtype=int) - counts
     if gamma is not None and len(counts):
         rewards = forward.astype(float) + gamma * reverse.astype(float)
+        rewards += lm_weight * language.astype(float) if lm_weight else 0
         highest = numpy.flatnonzero(rewards == numpy.maximum.reduceat(rewards, best).repeat(counts))
         best = highest[highest.searchsorted(best)]
     ends = lengths.cumsum(dtype=int)[best].tolist()
-    scores = forward[best].tolist(), reverse[best].tolist() if len(reverse) else [None] * len(best)
+    scores = (
+        part[best].tolist() if len(part) else [None] * len(best) for part in (forward, reverse, language)
+    )
     return [
-        Candidate(tokens[end - length : end].tolist(), there, back)
-        for end, length, there, back in zip(ends, lengths[best].tolist(), *scores, strict=True)
+        Candidate(tokens[end - length : end].tolist(), *own)
+        for end, length, *own in zip(ends, lengths[best].tolist(), *scores, strict=True)
     ]
 
 
 def unpack_chunk(packed: bytes) -> list[list[Candidate]]:
-    counts, lengths, tokens, forward, reverse = (array.tolist() for array in _arrays(packed))
+    counts, lengths, tokens, *parts = (array.tolist() for array in _arrays(packed))
     next_tokens = iter(tokens)
     candidates = (
         Candidate(list(islice(next_tokens, length)), *scores)
-        for length, *scores in zip(lengths, forward, reverse or [None] * len(forward), strict=True)
+        for length, *scores in zip(lengths, *(part or [None] * len(lengths) for part in parts), strict=True)
     )
     return [list(islice(candidates, count)) for count in counts]
 
 
 def write_nbest(path: Path, header: NbestHeader, packed_chunks: Iterable[bytes]) -> None:
+    fields = {"format_version": FORMAT_VERSION, **asdict(header)}
+    if not header.language_model:  # all that format 2 adds, so earlier releases can read the rest
+        del fields["language_model"]
+        fields["format_version"] = 1
     members = chain(
-        [(_HEADER, json.dumps({"format_version": FORMAT_VERSION, **asdict(header)}).encode())],
+        [(_HEADER, json.dumps(fields).encode())],
         ((f"chunk{number:06}", packed) for number, packed in enumerate(packed_chunks)),
     )
     with publishing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -93,9 +104,9 @@ def read_header(path: Path) -> NbestHeader:
     with _opened(path) as archive:
         fields = dict(json.loads(archive.read(_HEADER)))
         version = fields.pop("format_version")
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise UserError(
-                f"{path} has n-best format {version}, and this release reads format {FORMAT_VERSION}: "
+                f"{path} has n-best format {version}, and this release reads up to {FORMAT_VERSION}: "
                 "upgrade amortized-nmt"
             )
         return NbestHeader(**fields)
@@ -106,8 +117,10 @@ def read_nbest(path: Path, subwords_sha256: str | None = None) -> Iterator[list[
     return _read(path, subwords_sha256, unpack_chunk)
 
 
-def read_winners(path: Path, subwords_sha256: str, gamma: float | None) -> Iterator[Candidate]:
-    return _read(path, subwords_sha256, lambda packed: unpack_winners(packed, gamma))
+def read_winners(
+    path: Path, subwords_sha256: str, gamma: float | None, lm_weight: float = 0
+) -> Iterator[Candidate]:
+    return _read(path, subwords_sha256, lambda packed: unpack_winners(packed, gamma, lm_weight))
 
 
 def _read(path: Path, subwords_sha256: str | None, unpack: Callable[[bytes], list[Item]]) -> Iterator[Item]:

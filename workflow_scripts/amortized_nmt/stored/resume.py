@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from amortized_nmt.progress import log
+from amortized_nmt.stored import costs
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.locks import locked
 
@@ -39,6 +40,7 @@ def run_resumably(folder: Path, key: str, output: Path, work: Callable[[Path], N
                 shutil.rmtree(stale)
         if kept.exists():
             log.info("an earlier attempt had finished: taking its result")
+            costs.NOTES["took_over"] = True
             with publishing(output) as draft:
                 _link(kept / _RESULT, draft)
             return

@@ -12,14 +12,25 @@ from amortized_nmt.stored.atomic import publishing_text, write_json
 
 
 class Tuned(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 1  # 2 has `lm_weight`
     gamma: float
     beam: int
     valid_bleu: float  # the mean over seeds
+    lm_weight: float | None = None  # γ′, if the reward has a language model
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        return self.gamma, self.lm_weight or 0
+
+    @property
+    def stamp(self) -> str:
+        return f"{self.gamma}\n" if self.lm_weight is None else f"{self.gamma} {self.lm_weight}\n"
 
 
 def write_tuned(path: Path, tuned: Tuned) -> None:
-    write_json(path, tuned.model_dump())
+    write_json(
+        path, tuned.model_dump(exclude_none=True) | {"format_version": 1 + (tuned.lm_weight is not None)}
+    )
 
 
 def read_tuned(path: Path) -> Tuned:
@@ -29,24 +40,24 @@ def read_tuned(path: Path) -> Tuned:
         raise UserError(f"{path} is damaged or from a later release. Delete it to tune again") from None
 
 
-def stamp_gamma(stamp: Path, gamma: float) -> None:
-    """The file's date is when γ last changed."""
-    if not stamp.exists() or stamp.read_text() != f"{gamma}\n":
+def stamp_gamma(stamp: Path, tuned: Tuned) -> None:
+    """The file's date is when γ or γ′ last changed."""
+    if not stamp.exists() or stamp.read_text() != tuned.stamp:
         with publishing_text(stamp) as file:
-            print(gamma, file=file)
+            file.write(tuned.stamp)
 
 
 def stamp_earlier_tuning(stamp: Path, tuned: Path) -> None:
     """For a file that was edited by hand, or made before there were stamps."""
     with suppress(FileNotFoundError, UserError):  # tuning will write it again
         had_stamp = stamp.exists()
-        stamp_gamma(stamp, read_tuned(tuned).gamma)
+        stamp_gamma(stamp, read_tuned(tuned))
         if not had_stamp:
             os.utime(stamp, ns=(tuned.stat().st_atime_ns, tuned.stat().st_mtime_ns))
 
 
-def has_gamma(output: Path, stamp: Path, gamma: float) -> bool:
-    """Whether `output` was made since γ took this value."""
-    if not (output.exists() and stamp.exists()) or stamp.read_text() != f"{gamma}\n":
+def has_gamma(output: Path, stamp: Path, tuned: Tuned) -> bool:
+    """Whether `output` was made since γ and γ′ took these values."""
+    if not (output.exists() and stamp.exists()) or stamp.read_text() != tuned.stamp:
         return False
     return output.stat().st_mtime_ns > stamp.stat().st_mtime_ns

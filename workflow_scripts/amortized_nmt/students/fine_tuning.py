@@ -1,20 +1,18 @@
 """What the students share: a trained starting point, frozen teachers, and rewards on validation."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import nn
 
 from amortized_nmt.evaluation.rewards import both_rewards
-from amortized_nmt.models import Model
+from amortized_nmt.language_term import language_term
+from amortized_nmt.models import Model, ModelText
 from amortized_nmt.settings.training import FineTunedStudent
-from amortized_nmt.stored.model_folder import read_weights
 from amortized_nmt.tokens import Tokens
-from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.task import Job, Row, Task
 
 
@@ -26,29 +24,18 @@ class Lesson:
     teachers: list[Path]
     gamma: float
     trajectories: dict[str, Path] = field(default_factory=dict)  # by kind
+    lm_weight: float = 0  # of a third teacher, the language model
 
 
 class FineTuningTask(Task):
-    criterion: ClassVar[type[SummedCriterion]]
-
     def __init__(self, config: Any, job: Job, settings: FineTunedStudent, lesson: Lesson) -> None:
         config.left_pad_source = False  # as the teachers' networks read their sources
         super().__init__(config, job)
-        self.settings, self.lesson = settings, lesson
+        self.settings, self.lesson, self.start_from = settings, lesson, lesson.start
         self.forward = Model(lesson.teachers[0], job.device)
         self.reverse = self.forward.open_reverse(lesson.teachers[1])
-        self.forward.require_same_vocabulary(Model(lesson.start, "cpu"))
-
-    def build_model(self, config: Any, from_checkpoint: bool = False) -> nn.Module:
-        model = super().build_model(config)
-        model.load_state_dict(read_weights(self.lesson.start))
-        return model
-
-    def build_criterion(self, config: Any) -> SummedCriterion:
-        return self.criterion(self)
-
-    def loss_terms(self, logged: Mapping[str, Any]) -> Row:
-        return self.criterion.curve_terms(logged)
+        self.forward.require_same_vocabulary(ModelText(lesson.start))
+        self.language = language_term(lesson.teachers, self.forward, lesson.lm_weight)
 
     def validate(self, model: nn.Module) -> Row:
         network = self.network_of(model)
@@ -63,10 +50,12 @@ class FineTuningTask(Task):
         there, back = map(
             fmean, zip(*both_rewards(self.forward, self.reverse, sources, outputs), strict=True)
         )
+        fluency = fmean(self.language.scores(outputs)) if self.language else 0
         return {
             "valid_forward_reward": there,
             "valid_reverse_reward": back,
-            "valid_reward": there + self.lesson.gamma * back,
+            **({"valid_lm_reward": fluency} if self.language else {}),
+            "valid_reward": there + self.lesson.gamma * back + self.lesson.lm_weight * fluency,
         }
 
     def merit(self, row: Row) -> tuple[float, ...]:
@@ -74,4 +63,5 @@ class FineTuningTask(Task):
         return measures if self.settings.selection == "bleu" else measures[::-1]
 
     def method_settings(self) -> dict[str, Any]:
-        return {"gamma": self.lesson.gamma, **self.settings.model_dump(exclude={"training"})}
+        lm_weight = {"lm_weight": self.lesson.lm_weight} if self.language else {}
+        return {"gamma": self.lesson.gamma, **lm_weight, **self.settings.model_dump(exclude={"training"})}

@@ -6,7 +6,7 @@ The frozen teachers read each as the mean of their embeddings, A_t · E, and the
     forward energy   −Σ_t A_t · log p_f(· | A_1 … A_{t−1}, x)
   + γ · reverse energy   −Σ_s log p_r(x_s | x_<s, A_1 … A_T).
 
-With one-hot A, that is −R(x, ŷ).
+A language model adds γ′ times its own forward energy. With one-hot A, that is −R(x, ŷ).
 """
 
 import random
@@ -21,10 +21,10 @@ from amortized_nmt.search.network import Network
 from amortized_nmt.search.scoring import shifted
 from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.settings.training import Imitation
-from amortized_nmt.students.fine_tuning import FineTuningTask
+from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
 from amortized_nmt.tokens import EOS, PAD
 from amortized_nmt.training.criterion import SummedCriterion
-from amortized_nmt.training.task import Batch
+from amortized_nmt.training.task import Batch, Job
 
 
 def forward_energy(forward: Network, sources: Tensor, soft: Tensor, real: Tensor) -> Tensor:
@@ -32,7 +32,8 @@ def forward_energy(forward: Network, sources: Tensor, soft: Tensor, real: Tensor
     embedded = _in_place(soft @ forward.target_embeddings, real)
     first = forward.target_embeddings[EOS].expand(len(real), 1, -1)
     inputs = torch.cat([first, embedded[:, :-1]], dim=1) + forward.positions(real.shape[1])
-    states = forward.decode_embedded(inputs, forward.encode(sources), forward.attend_causally)
+    context = forward.encode(sources if forward.encoder_layers else torch.full_like(sources[:, :1], EOS))
+    states = forward.decode_embedded(inputs, context, forward.attend_causally)
     return -(soft * _logits(forward, states[real]).log_softmax(dim=1)).sum()
 
 
@@ -71,6 +72,10 @@ class Energy(SummedCriterion):
         back = reverse_energy(task.reverse.network, sources, soft, real)
         own = real.sum() * bool(batch.get("own_prefixes"))
         loss = there + task.lesson.gamma * back
+        if task.language:
+            loss = loss + task.language.weight * forward_energy(
+                task.language.model.network, sources, soft, real
+            )
         return self.outcome(loss, prefixes, forward_energy=there, reverse_energy=back, own_prefixes=own)
 
 
@@ -80,6 +85,11 @@ class ImitationTask(FineTuningTask):
     settings: Imitation
     settings_block = "il.training"
     criterion = Energy
+
+    def __init__(self, config: Any, job: Job, settings: Imitation, lesson: Lesson) -> None:
+        super().__init__(config, job, settings, lesson)
+        if self.language:
+            self.forward.require_same_vocabulary(self.language.model)
 
     def prepare_update(self, batches: list[Batch], update: int, model: nn.Module) -> None:
         """Each minibatch's ŷ is the student's own greedy output with probability p, else BSR's."""

@@ -3,12 +3,13 @@
 from functools import partial
 from pathlib import Path
 
-from amortized_nmt.settings.schema import BleuForLanguage
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.training import FineTunedStudent, Imitation, QLearning
 from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
 from amortized_nmt.students.imitation import ImitationTask
 from amortized_nmt.students.q_learning import QLearningTask
+from amortized_nmt.systems import Q_VARIANTS
 from amortized_nmt.training.launch import job_from, launch
 
 STUDENTS: dict[str, tuple[type[FineTunedStudent], type[FineTuningTask]]] = {
@@ -35,11 +36,14 @@ def fine_tune(
     devices: int = 1,
 ) -> None:
     """`settings` is a point of the grid, as JSON. A trajectory file's name starts with its kind."""
+    student = "q" if student in Q_VARIANTS else student
     point = STUDENTS[student][0].model_validate_json(settings)
     kinds = {path.name.partition(".")[0]: path for path in trajectories}
-    lesson = Lesson(start, teachers, read_tuned(tuned).gamma, kinds)
+    gamma, lm_weight = read_tuned(tuned).weights
+    lesson = Lesson(start, teachers, gamma, kinds, lm_weight)
     job = job_from(
         start, point.training, data, valid, bleu, seed, state, model, device, checkpoint_minutes, devices
     )
     make_task = partial(STUDENTS[student][1], settings=point, lesson=lesson)
-    launch(job, make_task, [student, point.as_param(), lesson.gamma], [start, *teachers, *trajectories])
+    key = [student, point.as_param(), gamma, *[lm_weight] * (len(teachers) > 2)]
+    launch(job, make_task, key, [start, *teachers, *trajectories])

@@ -141,7 +141,9 @@ class QLearningTask(FineTuningTask):
         super().__init__(config, job, settings, lesson)
         self.load_dataset("train")
         teachers = self.forward.network, self.reverse.network
-        self.replay = Replay(self.dataset("train").src, lesson.trajectories, teachers, settings, job.seed)
+        self.replay = Replay(
+            self.dataset("train").src, lesson.trajectories, teachers, settings, job.seed, self.language
+        )
         self.stages = GammaStages(settings, lesson.gamma)
         self.rollout_seconds = 0.0
 
@@ -175,7 +177,9 @@ class QLearningTask(FineTuningTask):
         """Adds Q's value of its own greedy output, at the first step, and the return that it really got."""
         teachers, gamma = (self.forward.network, self.reverse.network), self.stages.gamma
         teachers_outputs = [output.tokens for output in greedy(teachers[0], sources)]
-        trajectories = (with_rewards(*teachers, sources, each) for each in (outputs, teachers_outputs))
+        trajectories = (
+            with_rewards(*teachers, sources, each, self.language) for each in (outputs, teachers_outputs)
+        )
         data = TrajectoryBatches(list(map(Experience, sources, *trajectories)))
         predicted, returns = [], []
         model.eval()

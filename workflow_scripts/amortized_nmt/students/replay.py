@@ -13,6 +13,7 @@ from fairseq.data import FairseqDataset
 
 from amortized_nmt.corpus.text import chunks
 from amortized_nmt.errors import UserError
+from amortized_nmt.language_term import LanguageTerm
 from amortized_nmt.pseudo.trajectories import with_rewards
 from amortized_nmt.search.batching import pad
 from amortized_nmt.search.network import Network
@@ -43,9 +44,11 @@ class Replay:
         teachers: tuple[Network, Network],
         settings: QLearning,
         seed: int,
+        language: LanguageTerm | None = None,
     ) -> None:
         """`sources` is fairseq's dataset of the training sources, and `stored` has a file for each kind."""
         self.sources, self.teachers, self.settings, self.seed = sources, teachers, settings, seed
+        self.language = language
         self.stored = {kind: TrajectoryFile(stored[kind]) for kind in settings.stored_kinds}
         for kind, file in self.stored.items():
             if len(file) != len(sources):
@@ -91,7 +94,7 @@ class Replay:
         )
         best = iter(greedy(policy, [source for place, source in enumerate(sources) if place not in streams]))
         outputs = [next(sampled if place in streams else best).tokens for place in range(len(plan))]
-        return with_rewards(*self.teachers, sources, outputs)
+        return with_rewards(*self.teachers, sources, outputs, self.language)
 
     def draw(self, round_number: int) -> list[Experience]:
         """What a round trains on: `replays` times its new trajectories, or all of a smaller buffer."""

@@ -1,22 +1,20 @@
 """Train one model with fairseq, and publish it as a model folder."""
 
 import argparse
-import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy
-import torch
 from fairseq import utils as fairseq_utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 
-from amortized_nmt import __version__
 from amortized_nmt.search.devices import choose_device, choose_precision
-from amortized_nmt.settings.schema import Architecture, BleuForLanguage
+from amortized_nmt.settings.architecture import Architecture
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.training import Optimisation, Training
 from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.atomic import publishing
@@ -24,7 +22,8 @@ from amortized_nmt.stored.resume import fingerprint, run_resumably
 from amortized_nmt.stored.tables import write_tsv
 from amortized_nmt.training import cpu_speed, distributed, signals
 from amortized_nmt.training.arguments import fairseq_arguments
-from amortized_nmt.training.loop import History, TrainingLoop
+from amortized_nmt.training.loop import TrainingLoop
+from amortized_nmt.training.saving import write_model
 from amortized_nmt.training.task import Job, Task
 
 ALGORITHM_VERSION = 1
@@ -72,7 +71,7 @@ def job_from(
 ) -> Job:
     """A job with the languages, vocabulary, architecture and kind of the model `start`."""
     origin = model_folder.read_description(start)
-    subwords, languages = start / model_folder.SUBWORDS, [origin.source, origin.target]
+    subwords, languages = model_folder.vocabulary_file(start), [origin.source, origin.target]
     form = Architecture(**origin.architecture)
     what = (data, valid, subwords, languages, form, training, bleu, origin.max_length, seed)
     return Job(*what, state, model, device, checkpoint_minutes, devices, origin.kind)
@@ -113,50 +112,18 @@ def _train_and_publish(job: Job, make_task: TaskMaker, checkpoint: Path) -> None
     if distributed.rank() > 0:
         return
     trained = {name for name, _ in trainer.get_model().named_parameters()}
-    description = model_folder.ModelDescription(
-        source=job.languages[0],
-        target=job.languages[1],
-        max_length=job.max_length,
-        subwords_sha256=task.vocabulary.checksum,
-        blank_tokens=task.blank_tokens,
-        architecture=job.architecture.model_dump(),
-        training={
-            "settings": job.training.model_dump(),
-            "method": task.method_settings(),
-            "seed": job.seed,
-            "device": task.device.type,
-            "precision": task.precision,
-            "parameters": sum(each.numel() for name, each in history.best_weights.items() if name in trained),
-            "selected": history.curves[history.best],
-            "seconds": history.seconds,
-            "release": __version__,
-        },
-        kind=job.kind,
-    )
+    record = {
+        "settings": job.training.model_dump(),
+        "method": task.method_settings(),
+        "seed": job.seed,
+        "device": task.device.type,
+        "precision": task.precision,
+        "parameters": sum(each.numel() for name, each in history.best_weights.items() if name in trained),
+        "selected": history.curves[history.best],
+        "seconds": history.seconds,
+    }
     with publishing(job.model) as draft:
-        draft.mkdir()
-        model_folder.write_description(draft, description)
-        shutil.copyfile(job.subwords, draft / model_folder.SUBWORDS)
-        for language in job.languages:
-            task.vocabulary.write_fairseq_dictionary(draft / f"dict.{language}.txt")
-        _write_weights(draft / model_folder.WEIGHTS, arguments, history)
+        what = job.kind, job.languages, job.architecture, job.max_length, job.subwords
+        write_model(draft, *what, arguments, history.best_weights, record)
         rows = [list(row.values()) for row in history.curves]
         write_tsv(draft / model_folder.CURVES, list(history.curves[0]), rows)
-
-
-def _write_weights(path: Path, arguments: argparse.Namespace, history: History) -> None:
-    """A checkpoint that stock fairseq loads, without the optimiser or any path."""
-    plain = {
-        name: value
-        for name, value in vars(arguments).items()
-        if isinstance(value, int | float | str | list | None)
-    }
-    updates = history.curves[history.best]["updates"]
-    checkpoint = {
-        "args": argparse.Namespace(**{**plain, "data": ".", "distributed_world_size": 1}),
-        "model": history.best_weights,
-        "optimizer_history": [{"lr_scheduler_state": {}, "num_updates": updates}],
-        "extra_state": {},
-    }
-    with path.open("wb") as file:
-        torch.save(checkpoint, file)

@@ -147,10 +147,15 @@ class TrainingLoop:
                 len(history.curves) - 1,
                 _copy_to_cpu(task.inference_weights(model)),
             )
-        reward = f", reward {row['valid_reward']:.2f}" if "valid_reward" in row else ""
+        shown = (
+            {"valid_bleu": "BLEU", "valid_reward": "reward"}
+            if "valid_bleu" in row
+            else {"valid_loss": "loss"}
+        )
+        scores = ", ".join(f"{name} {row[column]:.2f}" for column, name in shown.items() if column in row)
         log.info(
-            f"epoch {row['epoch']}, update {row['updates']:,}: loss {row['train_loss']:.2f}, validation BLEU "
-            f"{row['valid_bleu']:.2f}{reward} (keeping update {history.curves[history.best]['updates']:,})"
+            f"epoch {row['epoch']}, update {row['updates']:,}: loss {row['train_loss']:.2f}, "
+            f"validation {scores} (keeping update {history.curves[history.best]['updates']:,})"
         )
 
     def _save(self, within_epoch: bool) -> None:

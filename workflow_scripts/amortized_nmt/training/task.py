@@ -11,12 +11,15 @@ from fairseq.tasks.translation import TranslationTask
 from torch import Tensor, nn
 
 from amortized_nmt.corpus.subwords import Vocabulary
+from amortized_nmt.errors import UserError
 from amortized_nmt.search.devices import choose_device, choose_precision, has_fast_bf16
 from amortized_nmt.search.network import Network
-from amortized_nmt.settings.schema import Architecture, BleuForLanguage
+from amortized_nmt.settings.architecture import Architecture
+from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.training import Optimisation
-from amortized_nmt.stored.model_folder import Kind
+from amortized_nmt.stored.model_folder import Kind, read_weights
 from amortized_nmt.training.cpu_speed import attention_for_training
+from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.validation import Validator
 
 Batch = dict[str, Any]
@@ -53,6 +56,8 @@ class Task(TranslationTask):
 
     new_data_each_epoch = False
     settings_block = "training (for a distilled student, kd.training)"  # what advice on a failure names
+    criterion: type[SummedCriterion] | None = None  # None is fairseq's own
+    start_from: Path | None = None  # a model folder; None is from scratch
 
     def __init__(self, config: Any, job: Job) -> None:
         dictionaries = (self.load_dictionary(str(job.data / f"dict.{name}.txt")) for name in job.languages)
@@ -61,9 +66,26 @@ class Task(TranslationTask):
         fastest = "bf16" if has_fast_bf16(self.device) else "fp32"
         asked = job.training.precision
         self.precision = choose_precision(fastest if asked == "auto" else asked, self.device)
-        self.vocabulary = Vocabulary(job.subwords)
+        self.vocabularies = [Vocabulary(job.subwords, language) for language in job.languages]
+        self.vocabulary = self.vocabularies[1]
+        if (
+            job.architecture.tied_embeddings == "all"
+            and self.vocabularies[0].pieces != self.vocabulary.pieces
+        ):
+            raise UserError(
+                "tied_embeddings cannot be `all`, since each language has a dictionary of its own"
+            )
         self.blank_tokens = self.vocabulary.blank_tokens()
-        self.validator = Validator(job.valid, self.vocabulary, job.bleu, job.max_length)
+        self.validator = Validator(job.valid, self.vocabularies, job.bleu, job.max_length)
+
+    def build_model(self, config: Any, from_checkpoint: bool = False) -> nn.Module:
+        model = super().build_model(config)
+        if self.start_from:
+            model.load_state_dict(read_weights(self.start_from))
+        return model
+
+    def build_criterion(self, config: Any) -> Any:
+        return self.criterion(self) if self.criterion else super().build_criterion(config)
 
     def network_of(self, model: nn.Module) -> Network:
         """The model as it is now, for our search: in fp32, without dropout."""
@@ -86,6 +108,8 @@ class Task(TranslationTask):
 
     def loss_terms(self, logged: Mapping[str, Any]) -> Row:
         """An update's columns of the curves, as means over its tokens."""
+        if self.criterion:
+            return self.criterion.curve_terms(logged)
         return {"train_loss": float(logged["loss"]) * math.log(2)}  # fairseq logs bits
 
     def after_update(self, terms: Row) -> None:

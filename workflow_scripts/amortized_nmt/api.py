@@ -1,0 +1,131 @@
+"""The documented Python interface: load, translate, score, rerank. docs/python.md describes it."""
+
+import copy
+import math
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from amortized_nmt.corpus.text import MAX_LINE_CHARACTERS, chunks
+from amortized_nmt.errors import UserError
+from amortized_nmt.evaluation.rewards import with_all_rewards
+from amortized_nmt.models import Model
+from amortized_nmt.settings.values import MAX_BEAM
+from amortized_nmt.tokens import best_candidate
+from amortized_nmt.translator import RERANKING_BEAM, Scored, Translator, ranked
+
+Folder = str | os.PathLike[str]
+
+
+def load(
+    model: Folder,
+    reverse: Folder | None = None,
+    lm: Folder | None = None,
+    *,
+    device: str = "auto",
+    precision: str = "fp32",
+    passes: int | None = None,
+) -> "LoadedModel":
+    """Open a model folder or an export. With `reverse`, it can also score and rerank."""
+    if lm and not reverse:
+        raise UserError("a language model is a third term of the reward: give `reverse` too")
+    if device not in ("auto", "cpu", "cuda"):
+        raise UserError(f"device should be auto, cpu or cuda, not {device}")
+    folders = [Path(folder) for folder in (model, reverse, lm) if folder]
+    return LoadedModel(Translator(folders, 1, device, precision, passes=passes))
+
+
+class LoadedModel:
+    def __init__(self, translator: Translator) -> None:
+        self._translator = translator
+
+    def translate(
+        self,
+        sentences: Iterable[str],
+        beam: int | None = None,
+        gamma: float | None = None,
+        lm_weight: float = 0,
+    ) -> list[str]:
+        """Greedily, or with a beam, or with a γ by reranking a beam."""
+        return list(self.stream(sentences, beam, gamma, lm_weight))
+
+    def stream(
+        self,
+        sentences: Iterable[str],
+        beam: int | None = None,
+        gamma: float | None = None,
+        lm_weight: float = 0,
+    ) -> Iterator[str]:
+        """The same for any number of sentences, of which it holds 5,000 at most."""
+        self._require_models(gamma, lm_weight)
+        beam = (1 if gamma is None else RERANKING_BEAM) if beam is None else beam
+        if not 1 <= beam <= MAX_BEAM:
+            raise UserError(f"beam should be from 1 to {MAX_BEAM:,}, not {beam}")
+        translator, done = copy.copy(self._translator), 0
+        translator.set_beam(beam)
+        if gamma is None:
+            translator.reverse = translator.language = None
+        for chunk in chunks(_checked(sentences, "sentences"), translator.chunk_size):
+            for candidates in translator.search(chunk, "sentences", done + 1):
+                yield translator.text_of(best_candidate(candidates, gamma, lm_weight))
+            done += len(chunk)
+
+    def score(
+        self,
+        sources: Iterable[str],
+        translations: Iterable[str],
+        gamma: float | None = None,
+        lm_weight: float = 0,
+    ) -> list[Scored]:
+        """The terms of the reward for each pair, and with a γ their weighted sum."""
+        listed = [[line] for line in _checked(translations, "translations")]
+        return [only for (only,) in self._scored(sources, listed, gamma, lm_weight)]
+
+    def rerank(
+        self, sources: Iterable[str], candidates: Iterable[Sequence[str]], gamma: float, lm_weight: float = 0
+    ) -> list[list[Scored]]:
+        """Each source's own list of translations, from the highest reward down."""
+        return self._scored(
+            sources, [list(_checked(own, "candidates")) for own in candidates], gamma, lm_weight
+        )
+
+    def _scored(
+        self, sources: Iterable[str], lists: list[list[str]], gamma: float | None, lm_weight: float
+    ) -> list[list[Scored]]:
+        self._require_models(gamma, lm_weight, scoring=True)
+        forward, reverse, language = (
+            self._translator.forward,
+            self._translator.reverse,
+            self._translator.language,
+        )
+        assert isinstance(forward, Model) and reverse
+        tokens = forward.encode_sources(_checked(sources, "sources"), "sources")
+        if len(tokens) != len(lists):
+            raise UserError(f"there are {len(tokens):,} sources, but translations for {len(lists):,}")
+        repeated = [source for source, own in zip(tokens, lists, strict=True) for _ in own]
+        outputs = forward.encode_translations((line for own in lists for line in own), "translations")
+        found = iter(with_all_rewards(forward, reverse, language, repeated, outputs))
+        return [ranked(own, list(islice(found, len(own))), gamma, lm_weight) for own in lists]
+
+    def _require_models(self, gamma: float | None, lm_weight: float, scoring: bool = False) -> None:
+        if not all(0 <= weight < math.inf for weight in (gamma or 0, lm_weight)):
+            raise UserError("gamma and lm_weight should be 0 or more")
+        if (scoring or gamma is not None) and not self._translator.reverse:
+            raise UserError("this needs a reverse model: load(model, reverse)")
+        if lm_weight and (gamma is None or not self._translator.language):
+            raise UserError("lm_weight needs a gamma, and a language model: load(model, reverse, lm)")
+
+
+def _checked(lines: Iterable[str], name: str) -> Iterator[str]:
+    """As the commands' reader gives them."""
+    if isinstance(lines, str):
+        raise UserError(f"{name} should be a list of sentences, not one string")
+    for number, line in enumerate(lines, 1):
+        line = line.removeprefix("\ufeff").rstrip("\r\n")
+        if "\n" in line or len(line) > MAX_LINE_CHARACTERS:
+            raise UserError(
+                f"{name}, line {number}, should be one line of at most {MAX_LINE_CHARACTERS:,} characters"
+            )
+        yield unicodedata.normalize("NFC", line)

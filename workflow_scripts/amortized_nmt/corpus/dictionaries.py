@@ -1,0 +1,67 @@
+"""`vocabulary.json`: a subword model, any Moses settings, and a fairseq dictionary for each language."""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from amortized_nmt.corpus.segmenters import SEGMENTERS, Segmenter
+from amortized_nmt.errors import UserError
+from amortized_nmt.settings.subwords import Moses
+from amortized_nmt.stored.atomic import read_json, write_json
+from amortized_nmt.tokens import RESERVED_IDS, UNK, Tokens
+
+FORMAT_VERSION = 1
+CONTROL_PIECES = ["<s>", "<pad>", "</s>", "<unk>"]
+FILLER = re.compile(r"madeupword\d{4,}")  # fairseq pads a dictionary with these
+
+
+def write_dictionaries(
+    path: Path, segmenter: Segmenter, moses: Moses | None, dictionaries: Mapping[str, list[str]]
+) -> None:
+    """A dictionary lists its pieces from id 4 on."""
+    content = {
+        "format_version": FORMAT_VERSION,
+        "subwords": {"name": segmenter.file_name, "base64": base64.b64encode(segmenter.model).decode()},
+        "moses": moses and moses.model_dump(),
+        "dictionaries": dict(sorted(dictionaries.items())),
+    }
+    write_json(path, content)
+
+
+class DictionaryCodec:
+    """Raw text to the ids of one language and back. A piece that the dictionary lacks is UNK."""
+
+    def __init__(self, path: Path, language: str) -> None:
+        try:
+            content = read_json(path)
+            if content["format_version"] != FORMAT_VERSION:
+                raise UserError(f"{path} is from a later release: upgrade amortized-nmt")
+            subwords, own = content["subwords"], content["dictionaries"][language]
+            self.segmenter = SEGMENTERS[subwords["name"]](base64.b64decode(subwords["base64"]))
+            self.moses = None if content["moses"] is None else Moses(**content["moses"])
+        except (ValueError, KeyError, TypeError, RuntimeError):
+            raise UserError(f"{path} is damaged, or has no dictionary for {language}") from None
+        self.checksum = hashlib.sha256(json.dumps([subwords, content["moses"], own]).encode()).hexdigest()
+        self.pieces = CONTROL_PIECES + own
+        self._ids = {
+            piece: token for token, piece in enumerate(own, RESERVED_IDS) if not FILLER.fullmatch(piece)
+        }
+        self._tokeniser = None
+        if self.moses:
+            from amortized_nmt.corpus.moses import Tokeniser  # here, because it is slow to import
+
+            self._tokeniser = Tokeniser(self.moses, language)
+
+    def segment(self, line: str) -> list[str]:
+        return self.segmenter.split(" ".join(self._tokeniser.words(line)) if self._tokeniser else line)
+
+    def encode(self, line: str) -> Tokens:
+        return [self._ids.get(piece, UNK) for piece in self.segment(line)]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        pieces = (self.pieces[token] for token in tokens)
+        text = self.segmenter.join([piece for piece in pieces if piece in self._ids]).replace("\n", " ")
+        return self._tokeniser.text(text.split()) if self._tokeniser else text

@@ -1,0 +1,68 @@
+"""An export, run by CTranslate2 under the rules of our own greedy search."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from amortized_nmt.errors import UserError
+from amortized_nmt.models import ModelText
+from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
+from amortized_nmt.search.devices import choose_device
+from amortized_nmt.tokens import BOS, PAD, Candidate, Tokens, length_cap
+
+COMPUTE_TYPES = {"fp32": "float32", "int8": "int8"}
+
+
+class ExportedModel(ModelText):
+    def __init__(self, folder: Path, device: str = "auto") -> None:
+        import ctranslate2  # here, because no other model needs it
+
+        super().__init__(folder)
+        self.device, self.precision = choose_device(device), self.description.training["exported_as"]
+        self._ids = {piece: token for token, piece in enumerate(self.vocabulary.pieces)}
+        self._blanks = set(self.description.blank_tokens)
+        try:
+            self._translator = ctranslate2.Translator(
+                str(folder),
+                self.device.type,
+                compute_type=COMPUTE_TYPES[self.precision],
+                intra_threads=torch.get_num_threads(),
+            )
+        except (RuntimeError, ValueError) as error:
+            raise UserError(f"CTranslate2 cannot run {folder} on {self.device.type}: {error}") from None
+
+    def greedy(self, sources: Sequence[Tokens], batch_tokens: int | None = None) -> list[Candidate]:
+        """A candidate's score is CTranslate2's own."""
+        texts = [source for source in sources if source]
+        found = iter(
+            run_in_batches(
+                lambda batch: self._decode([texts[index] for index in batch]),
+                [len(text) + 1 for text in texts],
+                batch_tokens or default_batch_tokens(self.device),
+            )
+        )
+        return [next(found) if source else Candidate([], 0.0) for source in sources]
+
+    def _decode(self, sources: list[Tokens], banned: Sequence[int] = ()) -> list[Candidate]:
+        caps, pieces = [length_cap(len(source)) for source in sources], self.vocabulary.pieces
+        results: list[Any] = self._translator.translate_batch(
+            [[self.source_vocabulary.pieces[token] for token in source] for source in sources],
+            beam_size=1,
+            max_input_length=0,
+            max_decoding_length=max(caps),
+            disable_unk=True,
+            suppress_sequences=[[pieces[token]] for token in (BOS, PAD, *banned)],
+            length_penalty=0,
+            return_scores=True,
+        )
+        found = []
+        for source, cap, result in zip(sources, caps, results, strict=True):
+            # Greedy decoding does not look ahead, so to cut it at its own cap is to have stopped there.
+            tokens = [self._ids[piece] for piece in result.hypotheses[0][:cap]]
+            is_blank = self._blanks.issuperset(tokens) and not banned and self._blanks
+            found += (
+                self._decode([source], [*self._blanks]) if is_blank else [Candidate(tokens, result.scores[0])]
+            )
+        return found

@@ -1,0 +1,45 @@
+"""What can be refused before any job starts, beyond the schema. It imports nothing slow."""
+
+import re
+
+from amortized_nmt.errors import UserError
+from amortized_nmt.settings.corpus import require_corpus_files
+from amortized_nmt.settings.schema import Study
+from amortized_nmt.stored.model_folder import read_description
+from amortized_nmt.tokens import length_cap
+
+
+def check_files(study: Study) -> None:
+    require_corpus_files(study.corpus)
+    outside = [(system, path) for system, files in study.outside_files.items() for path in files.values()]
+    for system, path in outside:
+        if not path.is_file():
+            raise UserError(f"{system.replace('_', '.', 1)}: there is no file {path}")
+    for _, path in [*outside, *study.given_models.items()]:
+        if re.search(r"\{.*\}", str(path)):
+            raise UserError(f"Snakemake takes the braces in {path} for a wildcard: rename it or link to it")
+    _check_given_models(study)
+
+
+def _check_given_models(study: Study) -> None:
+    source, target, longest = study.corpus.source, study.corpus.target, study.cleaning.max_length
+    roles = {
+        "forward": ("teachers.forward", "autoregressive", (source, target)),
+        "reverse": ("teachers.reverse", "autoregressive", (target, source)),
+        "lm": ("language_model.folder", "language", (target, target)),
+    }
+    for name, folder in study.given_models.items():
+        (key, kind, languages), given = roles[name], read_description(folder)
+        if given.kind != kind:
+            raise UserError(f"{key}: {folder} is a model of the kind {given.kind}, not {kind}")
+        if (given.source, given.target) != languages:
+            raise UserError(
+                f"{key}: {folder} is a model from {given.source} to {given.target}, "
+                f"and this study needs one from {languages[0]} to {languages[1]}"
+            )
+        positions, needed = given.architecture.get("learned_positions"), length_cap(longest) + 2
+        if (positions or needed) < needed:
+            raise UserError(
+                f"{key}: {folder} has {positions} learned positions, and a translation may need {needed}: "
+                f"lower cleaning.max_length to {given.max_length}"
+            )
