@@ -1,0 +1,1 @@
+"""BLEURT and COMET, run by their own libraries in a process of their own."""
