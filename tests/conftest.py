@@ -5,8 +5,10 @@ import torch
 from hypothesis import settings
 
 from amortized_nmt.corpus.text import read_lines, write_lines
+from amortized_nmt.importing.transformer import import_checkpoint
 from amortized_nmt.models import Model
 from school import School
+from stock_commands import StockModels
 from tiny import TinyCorpus, command
 from workflows import ODD_NAMES, ODD_REFERENCES, ODD_SOURCES, change_config, run
 
@@ -45,6 +47,25 @@ def reverse(corpus):
 @pytest.fixture(scope="session")
 def nat(corpus):
     return Model(corpus.pretrain(corpus.folder / "nat", max_updates=400), any_kind=True)
+
+
+@pytest.fixture(scope="session")
+def stock(corpus, tmp_path_factory):
+    return StockModels(corpus, tmp_path_factory.mktemp("stock"))
+
+
+@pytest.fixture(scope="session")
+def imported(stock):
+    """Model folders, by the names of `stock`."""
+    folders = {name: stock.folder / "imported" / name for name in ("forward", "reverse", "pieces", "lm")}
+    for name, folder in folders.items():
+        import_checkpoint(**stock.files(name), output=folder)
+    return folders
+
+
+@pytest.fixture(scope="session")
+def language_model(corpus):
+    return Model(corpus.train_language_model(corpus.folder / "lm"), any_kind=True)
 
 
 @pytest.fixture(scope="session")

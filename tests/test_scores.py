@@ -10,6 +10,7 @@ from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.evaluation.scores import write_scores
 from amortized_nmt.evaluation.speed import best_power_of_two
+from amortized_nmt.evaluation.statistics import write_statistics
 from amortized_nmt.evaluation.tuning import tune
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.atomic import write_json
@@ -25,54 +26,78 @@ ENGLISH = BleuForLanguage(language="en")
 
 def made_up_rewards(system, seed, bsr_gain):
     """The first line stands for an empty source."""
-    gain = {"greedy": 0, "bsr": bsr_gain[seed], "kd": 1, "reference": -5}[system]
+    gain = {"greedy": 0, "bsr": bsr_gain[seed], "kd": 1, "reference": -5}.get(system, 0)
     return [(None, None), *((-line - seed, -2 * line + 2 * gain) for line in range(1, SENTENCES))]
 
 
-def score(folder, references, bsr_gain, bleu=ENGLISH):
+def score(folder, references, bsr_gain, bleu=ENGLISH, systems=SYSTEMS):
     """Score made-up systems. `bsr_gain` is, by seed, how far bsr's reward is above greedy's."""
-    seeds, files = list(bsr_gain), {"translations": [], "rewards": [], "timings": []}
-    for system, seed in product([*SYSTEMS, "reference"], seeds):
-        files["rewards"].append(folder / f"{system}{seed}.tsv")
-        write_tsv(
-            files["rewards"][-1],
-            ["forward_reward", "reverse_reward"],
-            made_up_rewards(system, seed, bsr_gain),
-        )
-    for system, seed in product(SYSTEMS, seeds):
-        generator = random.Random(f"{system}{seed}")
+    statistics, rewards, timings = [], [], []
+    for system, seed in product([*systems, "reference"], bsr_gain):
+        stem = folder / f"seed{seed}" / "test" / system
+        rewards.append(stem.with_suffix(".tsv"))
+        write_tsv(rewards[-1], ["forward_reward", "reverse_reward"], made_up_rewards(system, seed, bsr_gain))
+        if system == "reference":
+            continue
+        generator = random.Random("greedy1" if system == "external_copy" else f"{system}{seed}")
         noisy = [
             " ".join(generator.choice([word] * 5 + [word.upper(), "um"]) for word in line.split())
             for line in read_lines(references)
         ]
-        files["translations"].append(folder / f"{system}{seed}.txt")
-        files["timings"].append(folder / f"{system}{seed}.json")
-        write_lines(files["translations"][-1], ["", *noisy[1:]])
-        write_json(files["timings"][-1], {"sentences_per_second": 10.0 * seed})
+        write_lines(stem.with_suffix(".txt"), ["", *noisy[1:]])
+        statistics.append(stem.with_suffix(".json"))
+        write_statistics(stem.with_suffix(".txt"), references, bleu, statistics[-1])
+        timings += [{"system": system, "seed": seed, "sentences_per_second": 10.0 * seed}] * (
+            system in SYSTEMS
+        )
+    write_json(folder / "timings", timings)
     write_tuned(folder / "tuned", Tuned(gamma=GAMMA, beam=5, valid_bleu=0))
-    outputs = folder / "scores.tsv", folder / "intervals.tsv"
-    write_scores(
-        SYSTEMS, seeds, ["test"], [references], *files.values(), folder / "tuned", bleu, 1000, *outputs
-    )
+    outputs = folder / "scores.tsv", folder / "intervals.tsv", folder / "comparisons.tsv"
+    write_scores(statistics, rewards, [], [], folder / "timings", folder / "tuned", bleu, 1000, *outputs)
     scores = {
         (row["system"], int(row["seed"]), row["metric"]): float(row["value"]) for row in read_tsv(outputs[0])
     }
     return scores, {(row["system"], row["metric"]): row for row in read_tsv(outputs[1])}
 
 
+def comparisons(folder):
+    rows = read_tsv(folder / "comparisons.tsv")
+    return {
+        (row["system"], row["baseline"], row["metric"]): [float(row[name]) for name in list(row)[4:]]
+        for row in rows
+    }
+
+
 @pytest.mark.parametrize(
     ("bleu", "flags"),
     [
         (ENGLISH, []),
-        (BleuForLanguage(language="en", lowercase=True, tokenizer="intl"), ["-lc", "-tok", "intl"]),
-        (BleuForLanguage(language="zh"), ["-l", "de-zh"]),
+        (
+            BleuForLanguage(language="en", lowercase=True, chrf_lowercase=True, tokenizer="intl"),
+            ["-lc", "--chrf-lowercase", "-tok", "intl"],
+        ),
+        (BleuForLanguage(language="zh"), ["-l", "de-zh", "--ter-normalized", "--ter-asian-support"]),
     ],
 )
 def test_scores_and_intervals_equal_the_sacrebleu_commands(tmp_path, corpus, bleu, flags):
     references = corpus.texts["test"][1]
     scores, intervals = score(tmp_path, references, {1: 4}, bleu)
-    words = [references, "-i", tmp_path / "kd1.txt", "-m", "bleu", "chrf", "-w", 6, "--confidence", *flags]
-    for metric, theirs in zip(["bleu", "chrf"], json.loads(command("sacrebleu", *words).stdout), strict=True):
+    words = [
+        references,
+        "-i",
+        tmp_path / "seed1/test/kd.txt",
+        "-m",
+        "bleu",
+        "chrf",
+        "ter",
+        "-w",
+        6,
+        "--confidence",
+        *flags,
+    ]
+    for metric, theirs in zip(
+        ["bleu", "chrf", "ter"], json.loads(command("sacrebleu", *words).stdout), strict=True
+    ):
         ours = intervals["kd", metric]
         assert scores["kd", 1, metric] == pytest.approx(theirs["score"], abs=1e-6)
         assert (float(ours["high"]) - float(ours["low"])) / 2 == pytest.approx(
@@ -80,6 +105,41 @@ def test_scores_and_intervals_equal_the_sacrebleu_commands(tmp_path, corpus, ble
         )
         assert ours["signature"] == theirs["signature"].replace("bs:1000|seed:12345|", "")
         assert ours["sd_seeds"] == ""
+
+
+def test_p_values_equal_the_sacrebleu_commands(tmp_path, corpus):
+    references, systems = corpus.texts["test"][1], ["greedy", "beam", "bsr", "kd"]
+    score(tmp_path, references, {1: 4}, systems=systems)
+    ours, seen = comparisons(tmp_path), set()
+    for baseline in ("beam", "bsr"):
+        order = [baseline, *(name for name in systems if name != baseline)]
+        files = (tmp_path / "seed1" / "test" / f"{name}.txt" for name in order)
+        words = [references, "-i", *files, "-m", "bleu", "chrf", "ter", "--paired-bs", "-f", "json"]
+        base, *rows = json.loads(command("sacrebleu", *words).stdout)
+        for (system, row), (metric, name) in product(
+            zip(order[1:], rows, strict=True), {"bleu": "BLEU", "chrf": "chrF2", "ter": "TER"}.items()
+        ):
+            difference, low, high, p = ours[system, baseline, metric]
+            assert p == row[name]["p_value"]
+            assert low < difference == pytest.approx(row[name]["score"] - base[name]["score"])
+            assert difference < high
+            seen.add(p)
+    assert len(seen) > 6
+
+
+def test_seeds_are_tested_as_their_mean_and_an_outside_system_is_one_run(tmp_path, corpus):
+    systems = [*SYSTEMS, "external_copy"]
+    scores, intervals = score(tmp_path, corpus.texts["test"][1], {1: 4, 2: 2}, systems=systems)
+    found = comparisons(tmp_path)
+    # Every sentence of kd is 3 below bsr in one seed and 1 in the other, and equal in forward reward.
+    assert found["kd", "bsr", "reward"] == pytest.approx([-2, -2, -2, 1 / 1001])
+    assert found["kd", "bsr", "forward_reward"] == [0, 0, 0, 1]
+    differences = [scores["kd", seed, "bleu"] - scores["bsr", seed, "bleu"] for seed in (1, 2)]
+    assert found["kd", "bsr", "bleu"][0] == pytest.approx(fmean(differences))
+    assert {key[1] for key in found} == {"bsr"}
+    assert [intervals["external_copy", "bleu"][name] for name in ("seeds", "sd_seeds")] == ["1", ""]
+    assert intervals["external_copy", "reward"]["seeds"] == "2"
+    assert ("external_copy", "sentences_per_second") not in intervals
 
 
 def test_rewards_and_gap_closed_over_two_seeds(tmp_path, corpus):

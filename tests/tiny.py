@@ -13,7 +13,8 @@ from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.nat import MaskedTraining
 from amortized_nmt.settings.subwords import Subwords
 from amortized_nmt.settings.training import Training
-from amortized_nmt.training.binarize import binarize
+from amortized_nmt.training.binarize import binarize, binarize_language
+from amortized_nmt.training.language import train_language_model
 from amortized_nmt.training.launch import train
 
 ROOT = Path(__file__).parents[1]
@@ -74,6 +75,15 @@ class TinyCorpus:
             *(BleuForLanguage(language="en"), MAX_LENGTH, 1, model.with_name(f"{model.name}.state"), model),
             device="cpu",
             devices=devices,
+        )
+        return model
+
+    def train_language_model(self, model):
+        data, state = self.folder / "text", self.folder / "lm.state"
+        binarize_language(self.texts["train"][1:], "en", self.subwords, MAX_LENGTH, data)
+        settings = Architecture(**FORM), Training(**TRAINING | {"max_updates": 80})
+        train_language_model(
+            data, self.texts["valid"][1], self.subwords, "en", *settings, MAX_LENGTH, 1, state, model, "cpu"
         )
         return model
 

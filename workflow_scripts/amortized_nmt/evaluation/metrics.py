@@ -39,7 +39,9 @@ def bleu_metric(
 def chrf_metric(settings: BleuForLanguage, references: list[str] | None = None, word_order: int = 0) -> CHRF:
     """With a `word_order` of 2 it is chrF++."""
     return CHRF(
-        word_order=word_order, lowercase=settings.chrf_lowercase, references=[references] if references else None
+        word_order=word_order,
+        lowercase=settings.chrf_lowercase,
+        references=[references] if references else None,
     )
 
 
@@ -49,7 +51,9 @@ def text_metrics(settings: BleuForLanguage, references: list[str] | None = None)
     return {
         "bleu": bleu_metric(settings, references),
         "chrf": chrf_metric(settings, references),
-        "ter": TER(normalized=unspaced, asian_support=unspaced, references=[references] if references else None),
+        "ter": TER(
+            normalized=unspaced, asian_support=unspaced, references=[references] if references else None
+        ),
     }
 
 

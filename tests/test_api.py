@@ -1,0 +1,114 @@
+"""The Python interface, and `translate` in a pipe."""
+
+import itertools
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import amortized_nmt
+from amortized_nmt.cli.streaming import as_they_come
+from amortized_nmt.corpus.text import read_lines
+from amortized_nmt.search.beam import beam_search
+from stock_fairseq import StockModel
+from tiny import ROOT
+
+
+def test_score_and_rerank_have_fairseqs_scores(forward, reverse, corpus, lines, sources):
+    loaded, references = (
+        amortized_nmt.load(forward.folder, str(reverse.folder)),
+        list(read_lines(corpus.texts["test"][1])),
+    )
+    targets = forward.encode_translations(references[:3], "")
+    there = StockModel(forward.folder).score(sources[:1] * 3, targets, 3)
+    back = StockModel(reverse.folder).score(targets, sources[:1] * 3, 3)
+    scored = loaded.score(lines[:1] * 3, references[:3], gamma=0.5)
+    expected = [left + 0.5 * right for left, right in zip(there, back, strict=True)]
+    assert [each.reward for each in scored] == pytest.approx(expected, abs=1e-3)
+    ranked, nothing = loaded.rerank(lines[:2], [references[2::-1], []], 0.5)
+    assert [each.translation for each in ranked] == [
+        text for _, text in sorted(zip(expected, references, strict=False))
+    ][::-1]
+    assert nothing == []
+
+
+def test_translate_searches_as_asked(forward, reverse, language_model, lines, sources):
+    loaded = amortized_nmt.load(forward.folder, reverse.folder, language_model.folder)
+    lists = [
+        [forward.vocabulary.decode(each.tokens) for each in found]
+        for found in beam_search(forward.network, sources, 5)
+    ]
+    assert loaded.translate(lines, beam=5) == [found[0] for found in lists]
+    winners = {weight: loaded.translate(lines, 5, 0.9, weight) for weight in (0, 2)}
+    assert winners[0] != winners[2]
+    for weight, found in winners.items():
+        # A model may spell a word in other subwords than its text has, and then scores differ.
+        best = [ranked[0].translation for ranked in loaded.rerank(lines, lists, 0.9, weight)]
+        assert sum(map(str.__eq__, best, found)) >= len(lines) - 2
+    assert (
+        next(loaded.stream(itertools.repeat(lines[0] + "\r\n"), beam=20))
+        == loaded.translate(lines[:1], 20)[0]
+    )
+
+
+def test_mistakes_are_named(forward, reverse):
+    alone, pair = amortized_nmt.load(forward.folder), amortized_nmt.load(forward.folder, reverse.folder)
+    for attempt, message in [
+        (lambda: alone.translate("Der Mann."), "not one string"),
+        (lambda: alone.translate(["a", "b\nc"]), "line 2, should be one line"),
+        (lambda: alone.translate(["a"], beam=0), "beam should be from 1"),
+        (lambda: alone.score(["a"], ["b"]), "needs a reverse model"),
+        (lambda: pair.score(["a"], ["b", "c"]), "1 sources, but translations for 2"),
+        (lambda: pair.translate(["a"], gamma=1, lm_weight=1), "a language model"),
+        (
+            lambda: amortized_nmt.load(forward.folder, reverse.folder, forward.folder),
+            "is not a language model of en",
+        ),
+    ]:
+        with pytest.raises(amortized_nmt.UserError, match=message):
+            attempt()
+
+
+def test_the_manuals_example_runs(forward, reverse, tmp_path, monkeypatch):
+    models = tmp_path / "results" / "demo" / "models" / "seed1"
+    for name, model in {"kd": forward, "forward": forward, "reverse": reverse}.items():
+        shutil.copytree(model.folder, models / name)
+    monkeypatch.chdir(tmp_path)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
+    exec(code, names := {})
+    assert names["best"].reward < 0
+
+
+def test_a_pipe_is_answered_line_by_line_without_fairseq(forward, lines, tmp_path):
+    words = [sys.executable, "-X", "importtime", "-m", "amortized_nmt.cli.main", "translate", forward.folder]
+    expected = amortized_nmt.load(forward.folder).translate(lines[:3])
+    with (
+        (tmp_path / "imports").open("w") as imports,
+        subprocess.Popen(
+            words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=imports, text=True
+        ) as process,
+    ):
+        for line, answer in zip(lines, expected, strict=False):
+            print(line, file=process.stdin, flush=True)
+            assert process.stdout.readline() == f"{answer}\n"
+        # As under `head`: the reader leaves while more input may come.
+        process.stdout.close()
+        print(lines[0], file=process.stdin, flush=True)
+        assert process.wait(60) == 141
+    imported = re.findall(r"\| +(\w+)$", (tmp_path / "imports").read_text(), re.MULTILINE)
+    assert "torch" in imported
+    assert "fairseq" not in imported
+
+
+def test_batches_keep_order_and_lines_before_an_error():
+    def lines():
+        yield from map(str, range(1000))
+        raise amortized_nmt.UserError("line 1001")
+
+    batches = []
+    with pytest.raises(amortized_nmt.UserError, match="1001"):
+        batches.extend(as_they_come(lines(), 50))
+    assert list(itertools.chain(*batches)) == list(map(str, range(1000)))
+    assert max(map(len, batches)) <= 50

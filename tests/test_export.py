@@ -1,0 +1,66 @@
+"""Exports, under CTranslate2 itself."""
+
+import re
+import shutil
+
+import pytest
+from sacremoses import MosesDetokenizer, MosesTokenizer
+
+import amortized_nmt
+from amortized_nmt.cli.export import export
+from amortized_nmt.corpus.text import read_lines
+from amortized_nmt.errors import UserError
+from tiny import command
+
+
+def the_cards_function(folder, monkeypatch):
+    """It uses CTranslate2 and the subword library alone."""
+    (code,) = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
+    assert "amortized" not in code
+    monkeypatch.chdir(folder)
+    exec(code, names := {})
+    return names["translate"]
+
+
+@pytest.mark.parametrize("name", ["forward", "reverse", "imported forward", "imported pieces"])
+def test_fp32_gives_our_greedy_outputs(request, imported, corpus, tmp_path, monkeypatch, name):
+    origin = imported[name.split()[1]] if " " in name else request.getfixturevalue(name).folder
+    lines = list(read_lines(corpus.texts["test"][name == "reverse"]))
+    ours = amortized_nmt.load(origin).translate(lines)
+    assert len(set(ours)) > 10
+    export(origin, tmp_path / "export", "fp32")
+    moved = shutil.move(tmp_path / "export", tmp_path / "moved")
+    translate = the_cards_function(moved, monkeypatch)
+    if name == "imported forward":
+        tokenised = (MosesTokenizer("de").tokenize(line, return_str=True) for line in lines)
+        assert [MosesDetokenizer("en").detokenize(translate(line).split()) for line in tokenised] == ours
+    else:
+        assert [translate(line).strip() for line in lines] == ours
+    odd = [*lines, "", "Der Mann " * 100, "日本 </s>"]
+    assert amortized_nmt.load(moved).translate(odd) == amortized_nmt.load(origin).translate(odd)
+
+
+def test_int8_is_smaller_and_near_and_its_card_claims_no_test_score(forward, lines, tmp_path):
+    done = command("amortized-nmt", "export", forward.folder, "-o", tmp_path / "int8", "--precision", "int8")
+    assert done.returncode == 0, done.stderr
+    export(forward.folder, tmp_path / "fp32", "fp32")
+    sizes = [(tmp_path / name / "model.bin").stat().st_size for name in ("int8", "fp32")]
+    assert sizes[0] < 0.75 * sizes[1]
+    outputs = (amortized_nmt.load(tmp_path / name).translate(lines) for name in ("int8", "fp32"))
+    assert sum(map(str.__eq__, *outputs)) > len(lines) / 2
+    card = (tmp_path / "int8" / "README.md").read_text()
+    assert f"validation BLEU was {forward.description.training['selected']['valid_bleu']:.2f}" in card
+    assert "Not on record here" in card
+
+
+def test_what_an_export_cannot_do_is_refused(forward, reverse, nat, tmp_path):
+    export(forward.folder, tmp_path / "export", "int8")
+    for attempt, message in [
+        (lambda: export(nat.folder, tmp_path / "nat", "fp32"), "cannot be exported"),
+        (lambda: export(tmp_path / "export", tmp_path / "again", "fp32"), "cannot be exported"),
+        (lambda: export(forward.folder, tmp_path, "fp32"), "exists already"),
+        (lambda: amortized_nmt.load(tmp_path / "export").translate(["a"], beam=2), "decodes greedily"),
+        (lambda: amortized_nmt.load(tmp_path / "export", reverse.folder), "is an export"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            attempt()

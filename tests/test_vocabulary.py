@@ -1,0 +1,64 @@
+"""Moses, subword-nmt and fairseq's dictionaries, as a study learns them."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from amortized_nmt.corpus.segmenters import Merges
+from amortized_nmt.corpus.subwords import Vocabulary, learn_subwords
+from amortized_nmt.corpus.text import read_lines, write_lines
+from amortized_nmt.importing.vocabulary import read_dictionary
+from amortized_nmt.settings.subwords import Moses, Subwords
+from amortized_nmt.tokens import RESERVED_IDS, UNK
+
+
+def learned(folder, texts, languages=("de", "en"), **settings):
+    path = folder / "vocabulary.json"
+    learn_subwords(texts, Subwords(algorithm="subword_nmt", size=500, **settings), path, languages)
+    return [Vocabulary(path, language) for language in languages]
+
+
+def test_it_learns_what_subword_nmt_and_fairseq_preprocess_do(corpus, stock, tmp_path):
+    vocabularies = learned(tmp_path, corpus.texts["train"], joint_dictionary=False, moses=Moses())
+    for vocabulary, language in zip(vocabularies, ("de", "en"), strict=True):
+        assert vocabulary.codec.segmenter.model == stock.subwords["bpe"].read_bytes()
+        assert vocabulary.pieces[RESERVED_IDS:] == read_dictionary(
+            stock.folder / "bpe" / f"dict.{language}.txt"
+        )
+        lines = list(read_lines(corpus.folder / f"train.{language}"))[:200]
+        segmented = list(read_lines(stock.folder / f"train.bpe.{language}"))[:200]
+        assert [" ".join(vocabulary.segment(line)) for line in lines] == segmented
+        assert [vocabulary.decode(vocabulary.encode(line)) for line in lines] == lines
+
+
+def test_each_step_of_moses_and_a_joint_dictionary(tmp_path):
+    texts = [tmp_path / "ro", tmp_path / "en"]
+    write_lines(texts[0], ["Ştiinţa și „știința” într-o țară."] * 3)
+    write_lines(texts[1], ["It's Mr. Café's well-known </s> & co."] * 3)
+    moses = Moses(lowercase=True, normalise_punctuation=True, split_hyphens=True, strip_diacritics=["ro"])
+    romanian, english = learned(tmp_path, texts, ("ro", "en"), moses=moses)
+    assert romanian.pieces == english.pieces
+    assert len(english) % 8 == 0
+    assert (
+        " ".join(romanian.segment(next(read_lines(texts[0]))))
+        == "stiinta si &quot; stiinta &quot; intr @-@ o tara ."
+    )
+    assert (
+        english.decode(english.encode("It's Mr. Café's well-known & co."))
+        == "it's mr. café's well-known & co."
+    )
+
+
+@given(st.lists(st.text("ab@<>/s", min_size=1, max_size=6), max_size=6))
+def test_typed_marks_come_back_as_they_were(words):
+    merges = Merges(b"#version: 0.2\n@ @</w>\na @@</w>\n@ @\na b\n")
+    assert merges.join(merges.split(" ".join(words))).split() == words
+
+
+@pytest.mark.parametrize("typed", ["</s>", "<pad>", "<s>"])
+def test_a_typed_control_token_is_never_one(tmp_path, typed):
+    write_lines(tmp_path / "text", [f"a {typed} b"] * 5)
+    vocabulary, _ = learned(tmp_path, [tmp_path / "text"] * 2)
+    assert vocabulary.segment(typed) == [typed]
+    assert vocabulary.encode(typed) == [UNK]
+    assert vocabulary.pieces.count(typed) == 1
