@@ -42,11 +42,12 @@ lock:
 	mv envs/requirements.new envs/requirements.txt
 	sed -i "s/^# pins: .*/# pins: $$(sha256sum < envs/requirements.txt | cut -c1-16)/" envs/workflow.yaml
 
-# Copies the part of a study that holds no corpus text: make publish STUDY=multi30k
-publish:
+# Copies a study's scores, which hold no corpus text, and makes a report of them: make publish STUDY=multi30k
+publish: $(INSTALLED)
 	test -f "results/$(STUDY)/report.html"
 	rm -rf "results/published/$(STUDY)"
 	mkdir -p "results/published/$(STUDY)"
-	cd "results/$(STUDY)" && cp -R scores.tsv intervals.tsv tuning.tsv tuned.json summary.json tables figures \
-	  report.html $$(ls -d grids 2>/dev/null) $$(test -f figures/passes.svg && echo passes.tsv controls.tsv) \
-	  "../published/$(STUDY)/"
+	cd "results/$(STUDY)" && cp -R scores.tsv intervals.tsv tuning.tsv tuned.json summary.json \
+	  $$(ls -d comparisons.tsv similarity.tsv lengths.tsv grids 2>/dev/null) \
+	  $$(test -f figures/passes.svg && echo passes.tsv controls.tsv) "../published/$(STUDY)/"
+	$(BIN)/amortized-nmt report "results/published/$(STUDY)"

@@ -1,4 +1,4 @@
-"""Tables, the figure and the page."""
+"""Tables, figures and the page."""
 
 
 rule summary:
@@ -43,16 +43,22 @@ rule summary:
 
 
 rule build_report:
-    """Lay out the stored scores. This reads no model and no corpus text."""
+    """Lay out the stored scores and sentences. This reads no model."""
     input:
-        intervals=INTERVALS,
-        grid=TUNING_GRID,
-        summary=SUMMARY,
-        passes=PASSES_SCORES if NAT_MODELS else [],
+        INTERVALS,
+        TUNING_GRID,
+        SUMMARY,
+        PASSES_SCORES if NAT_MODELS else [],
     output:
-        page=REPORT,
+        page=report(REPORT, caption="captions/page.rst", category="Decision"),
         tables=[f"{RESULTS}/tables/{name}" for name in table_files(bool(NAT_MODELS))],
         figures=[f"{RESULTS}/figures/{name}" for name in figure_files(bool(NAT_MODELS))],
+        gallery=report(
+            directory(f"{WORK}/gallery"),
+            patterns=["items/{section}/{item}"],
+            caption="captions/item.rst",
+            category="{section}",
+        ),
     log:
         f"{LOGS}/report.log",
     conda:
@@ -61,11 +67,7 @@ rule build_report:
     resources:
         **needs("small", "report"),
     shell:
-        job(
-            "report",
-            "--intervals {input.intervals:q} --grid {input.grid:q} --summary {input.summary:q}"
-            " --passes {input.passes:q} --tables {output.tables:q} --figures {output.figures:q} --page {output.page:q}",
-        )
+        job("report", "--stored {input:q} --page {output.page:q} --gallery {output.gallery:q}")
 
 
 rule show:

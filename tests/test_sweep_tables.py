@@ -10,7 +10,7 @@ from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.evaluation.passes import write_passes
 from amortized_nmt.report.results import Results
 from amortized_nmt.report.sweep import Difference, Point, Sweep
-from amortized_nmt.report.sweep_tables import build_sweep_tables
+from amortized_nmt.report.tables.sweep import build_sweep_tables
 from amortized_nmt.settings.schema import BleuForLanguage
 from amortized_nmt.stored.tables import read_tsv
 

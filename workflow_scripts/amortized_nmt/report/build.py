@@ -1,68 +1,60 @@
 """Write the tables, the figures and one self-contained page."""
 
-import base64
 from pathlib import Path
 
-import jinja2
-
 from amortized_nmt.progress import log
-from amortized_nmt.report import figure_files, table_files
-from amortized_nmt.report.curves import training_curves
-from amortized_nmt.report.figures import quality_against_speed, save_figure
-from amortized_nmt.report.passes import quality_against_passes
-from amortized_nmt.report.results import read_results
+from amortized_nmt.report import FIGURE_FORMATS, TABLE_FORMATS
+from amortized_nmt.report.contents import Section, sections_of
+from amortized_nmt.report.gallery import write_gallery
+from amortized_nmt.report.latex import latex
+from amortized_nmt.report.page import studies_page, study_page
+from amortized_nmt.report.results import Results, read_results
 from amortized_nmt.report.sweep import read_sweep
-from amortized_nmt.report.sweep_tables import build_sweep_tables
-from amortized_nmt.report.tables import build_tables
-from amortized_nmt.stored.atomic import publishing_text
-from amortized_nmt.stored.tables import write_tsv
-from amortized_nmt.systems import system_named
+from amortized_nmt.report.tables.side_by_side import studies_tables
+from amortized_nmt.stored.atomic import publishing
 
 
-def build_report(
-    intervals: Path,
-    grid: Path,
-    summary: Path,
-    tables: list[Path],
-    figures: list[Path],
-    page: Path,
-    passes: list[Path],
-) -> None:
-    """A table's or figure's file is named after it, and each file's suffix gives its format.
+def build_report(stored: list[Path], page: Path, gallery: Path | None = None) -> None:
+    """Stored files are known by their names. `tables/` and `figures/` are written beside the page."""
+    files = {path.name: path for path in stored}
+    results = read_results(files)
+    sweep = read_sweep(results, files["passes.tsv"], files["controls.tsv"]) if "passes.tsv" in files else None
+    sections = sections_of(results, sweep)
+    _write_report(sections, study_page(results, sections), page)
+    if gallery:
+        write_gallery(sections, page.parent, gallery)
 
-    `passes` is `passes.tsv` and `controls.tsv`, or empty for a study without a non-autoregressive model.
-    """
-    results = read_results(intervals, grid, summary)
-    built = build_tables(results)
-    drawn = {"quality_speed": quality_against_speed(results), "curves": training_curves(results)}
-    if passes:
-        sweep = read_sweep(results, *passes)
-        built |= build_sweep_tables(sweep)
-        drawn["passes"] = quality_against_passes(sweep)
-    else:  # those of a model that has left the study must not be published with it
-        for name in {*table_files(True), *figure_files(True)} - {*table_files(False), *figure_files(False)}:
-            for folder in {path.parent for path in tables + figures}:
-                (folder / name).unlink(missing_ok=True)
-    for path in tables:
-        table = built[path.stem]
-        if path.suffix == ".tsv":
-            write_tsv(path, table.header, table.rows)
-        else:
-            with publishing_text(path) as file:
-                file.write(table.markdown())
-    for path in figures:
-        save_figure(drawn[path.stem], path)
-    images = {
-        path.stem: base64.b64encode(path.read_bytes()).decode() for path in figures if path.suffix == ".svg"
-    }
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("amortized_nmt", "report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    content = templates.get_template("page.html").render(
-        results=results, tables=built, system_named=system_named, images=images
-    )
-    with publishing_text(page) as file:
-        print(content, file=file)
+
+def build_comparison(studies: list[Results], page: Path) -> None:
+    sections = [Section("Scores", studies_tables(studies))]
+    _write_report(sections, studies_page(studies, sections), page)
+
+
+def _write_report(sections: list[Section], content: str, page: Path) -> None:
+    tables, figures = page.parent / "tables", page.parent / "figures"
+    for section in sections:
+        for name, table in section.tables.items():
+            if table is None:
+                _remove(tables, name, TABLE_FORMATS)
+                continue
+            table.write_tsv(tables / f"{name}.tsv")
+            _write(tables / f"{name}.md", table.markdown().encode())
+            _write(tables / f"{name}.tex", latex(table).encode())
+        for name, chart in section.figures.items():
+            if chart is None:
+                _remove(figures, name, FIGURE_FORMATS)
+                continue
+            for suffix, picture in chart.files.items():
+                _write(figures / f"{name}.{suffix}", picture)
+    _write(page, content.encode())
     log.info(f"wrote {page.resolve()}")
+
+
+def _remove(folder: Path, name: str, formats: tuple[str, ...]) -> None:
+    for suffix in formats:
+        (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+
+
+def _write(path: Path, content: bytes) -> None:
+    with publishing(path) as draft:
+        draft.write_bytes(content)

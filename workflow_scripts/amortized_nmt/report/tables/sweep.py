@@ -1,7 +1,8 @@
 """The tables of minimum risk training."""
 
+from amortized_nmt.report.notes import intervals_note
 from amortized_nmt.report.sweep import Sweep
-from amortized_nmt.report.table import Table, intervals_note
+from amortized_nmt.report.table import Table
 
 _METRICS = {"bleu": "BLEU", "chrf++": "chrF++", "gleu": "GLEU"}
 
@@ -46,7 +47,9 @@ def _risks(sweep: Sweep) -> Table:
         f"GLEU is the mean of the sentences'. {_decoding_note(sweep)}"
     )
     title = f"Risks at {sweep.passes} passes on {sweep.results.data_name}"
-    return Table(title, note, ["set", "model", "training", *_METRICS.values()], rows, 3, frozenset(bold))
+    return Table(
+        title, note, ["set", "model", "training", *_METRICS.values()], rows, 3, frozenset(bold), block=1
+    )
 
 
 def _alpha(sweep: Sweep) -> Table:
@@ -67,7 +70,7 @@ def _alpha(sweep: Sweep) -> Table:
         f"its passes are noisy. {_decoding_note(sweep)} {intervals_note(sweep.results)}"
     )
     header = ["set", "model", "training", "best chrF++", "passes to reach it", "passes to beat nat's best"]
-    return Table(f"Passes needed on {sweep.results.data_name}", note, header, rows, 3)
+    return Table(f"Passes needed on {sweep.results.data_name}", note, header, rows, 3, block=1)
 
 
 def _control(sweep: Sweep) -> Table:

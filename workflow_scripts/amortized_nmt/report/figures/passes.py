@@ -3,11 +3,12 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from amortized_nmt.report.styles import styles_of
+from amortized_nmt.report.figures.chart import Chart, tidy
+from amortized_nmt.report.figures.styles import styles_of
 from amortized_nmt.report.sweep import Sweep
 
 
-def quality_against_passes(sweep: Sweep) -> Figure:
+def quality_against_passes(sweep: Sweep) -> Chart:
     """A row for each of the two tables' groups. The last panel shows what the others are too coarse for."""
     groups = list(dict.fromkeys(tuple(sweep.group(argmax)) for argmax in (False, True)))
     styles, passes = styles_of(sweep.results), sweep.curve_passes
@@ -30,9 +31,9 @@ def quality_against_passes(sweep: Sweep) -> Figure:
         for axes, label in zip(row, ("BLEU", "chrF++", "chrF++ over nat"), strict=True):
             axes.set(xlabel="passes", ylabel=label)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-            axes.grid(alpha=0.25)
-            axes.spines[["top", "right"]].set_visible(False)
+            tidy(axes)
         handles = row[0].get_legend_handles_labels()
         row[-1].legend(*handles, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
     figure.suptitle(f"{sweep.results.data_name}: test set", fontsize=11)
-    return figure
+    note = "BLEU and chrF++ of the non-autoregressive models, each decoded afresh at every number of passes."
+    return Chart(f"Quality against passes on {sweep.results.data_name}", note, figure)

@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from amortized_nmt.report.figures.chart import Chart, legend_below, legend_height, tidy
+from amortized_nmt.report.figures.styles import Style, styles_of
 from amortized_nmt.report.results import Results
-from amortized_nmt.report.styles import Style, styles_of
 
 _COLUMNS = 3
 _PANELS = {
@@ -25,39 +26,43 @@ _PANELS = {
     "length loss": ["length_loss"],
     "risk of the hypotheses": ["risk"],
 }
+_NOTE = (
+    "A line for each seed, and a dot where the model was kept. Losses, energies and the TD error are means "
+    "over training tokens since the previous validation. Rewards and values are means over validation "
+    "sentences, in nats; the value and return of q are at the γ of the moment."
+)
 
 
-def training_curves(results: Results) -> Figure:
+def training_curves(results: Results) -> Chart | None:
     """Models that have the same columns share their panels, apart from `nat`, which starts afresh."""
     groups: dict[tuple[tuple[str, ...], bool], list[dict[str, Any]]] = {}
-    models = results.summary["models"]
+    models = [model for model in results.summary["models"] if model["curves"]]  # an imported one has none
+    if not models:
+        return None
     for model in [
         each for each in models if len(each["curves"]["updates"]) > 1
     ] or models:  # one point is no curve
         titles = tuple(title for title, columns in _PANELS.items() if columns[0] in model["curves"])
         groups.setdefault((titles, model["name"] == "nat"), []).append(model)
     rows = [math.ceil(len(titles) / _COLUMNS) for titles, _ in groups]
-    heights = [0.4 + 2 * count for count in rows]  # inches
+    legends = [len({model["name"] for model in models}) for models in groups.values()]
+    heights = [  # inches
+        0.4 + 2 * count + legend_height(entries) * (entries > 1)
+        for count, entries in zip(rows, legends, strict=True)
+    ]
     figure = Figure(figsize=(10, sum(heights)), layout="constrained")
     styles = styles_of(results)
     parts = figure.subfigures(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     for part, count, ((titles, _), models) in zip(parts, rows, groups.items(), strict=True):
         names = list(dict.fromkeys(model["name"] for model in models))
-        named = ", ".join(names) if len(names) <= 4 else f"{len(names)} variants"
+        named = ", ".join(names) if len(names) <= 4 else f"{len(names)} models"
         part.suptitle(f"{named} on {results.data_name}", fontsize=11, fontweight="bold")
         for number, title in enumerate(titles, 1):
             axes = part.add_subplot(count, _COLUMNS, number)
             _draw(axes, title, models, styles)
-            if number == 1 and len(names) > 1:
-                lines = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-                axes.legend(
-                    lines.values(),
-                    lines,
-                    frameon=False,
-                    fontsize=8 if len(names) <= 4 else 6,
-                    ncols=1 + len(names) // 6,
-                )
-    return figure
+        if len(names) > 1:
+            legend_below(part, axes)
+    return Chart(f"Training curves of {results.data_name}", _NOTE, figure)
 
 
 def _draw(axes: Axes, title: str, models: list[dict[str, Any]], styles: dict[str, Style]) -> None:
@@ -71,5 +76,4 @@ def _draw(axes: Axes, title: str, models: list[dict[str, Any]], styles: dict[str
     axes.set_xlabel("updates", fontsize=8)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.tick_params(labelsize=8)
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
+    tidy(axes)

@@ -1,0 +1,92 @@
+"""Sentences that the notes of several tables and figures share."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from amortized_nmt.report.cells import LEARNED_METRICS, METRIC_NAMES
+from amortized_nmt.report.results import Results
+
+DEVIATIONS_NOTE = (
+    "Round brackets hold a standard deviation: over sentences for a reward, "
+    "and otherwise over seeds, where there are several."
+)
+
+
+def joined(*notes: str) -> str:
+    return " ".join(filter(None, notes))
+
+
+def seeds_note(results: Results) -> str:
+    seeds = len(results.summary["seeds"])
+    return "One seed." if seeds == 1 else f"Means over {seeds} seeds."
+
+
+def seed_deviation_note(results: Results) -> str:
+    return "Round brackets hold the standard deviation over seeds." * (len(results.summary["seeds"]) > 1)
+
+
+def intervals_note(results: Results) -> str:
+    return (
+        f"{seeds_note(results)} Square brackets hold 95% intervals from "
+        f"{results.summary['bootstrap_samples']:,} bootstrap "
+        "resamples of the sentences; they do not cover the variation between training runs."
+    )
+
+
+def weights(results: Results) -> str:
+    tuned = results.summary["tuned"]
+    return f"γ = {tuned['gamma']:g}" + (f", γ′ = {tuned['lm_weight']:g}" if _has_lm(results) else "")
+
+
+def _has_lm(results: Results) -> bool:
+    return bool(results.summary["tuned"].get("lm_weight")) or results.has("lm_reward")
+
+
+def reward_note(results: Results) -> str:
+    terms = "forward + γ · reverse" + " + γ′ · language model" * _has_lm(results)
+    return f"Reward is {terms} at {weights(results)}, in nats a sentence."
+
+
+def tuning_note(results: Results) -> str:
+    best = f"Mean over seeds. The best is {weights(results)} with b = {results.summary['tuned']['beam']}."
+    return joined(best, "Every cell is at that γ′." * _has_lm(results))
+
+
+def signatures_note(results: Results, metrics: Iterable[str]) -> str:
+    signed = (metric for metric in metrics if metric in results.signatures)
+    return " ".join(f"{METRIC_NAMES[metric]}: {results.signatures[metric]}." for metric in signed)
+
+
+def learned_metrics_off_note(*studies: Results) -> str:
+    off = [METRIC_NAMES[name] for name in LEARNED_METRICS if not any(study.has(name) for study in studies)]
+    return f"{' and '.join(off)} {'are' if len(off) > 1 else 'is'} off." if off else ""
+
+
+def overlap_note(results: Results) -> str:
+    return " ".join(
+        f"{pairs:,} pairs of the set {split} have a side in the training data, so its scores may be inflated."
+        for split, pairs in results.summary.get("overlaps", {}).items()
+        if pairs
+    )
+
+
+def added_trajectories(results: Results, system: str) -> list[str]:
+    """The kinds that the paper's q does without."""
+    shares = results.methods.get(system, {}).get("shares", {})
+    return [kind for kind in ("references", "bsr", "ensemble") if shares.get(kind)]
+
+
+def unlike_the_paper_note(results: Results) -> str:
+    added = ", ".join(added_trajectories(results, "q"))
+    return f"Unlike the paper's, this q also learns from the trajectories of {added}." * bool(added)
+
+
+def devices_note(results: Results) -> str:
+    systems_on: dict[str, dict[str, None]] = defaultdict(dict)
+    for timing in results.summary["timings"]:
+        threads = f"{timing['threads']} thread{'s' * (timing['threads'] > 1)}"
+        systems_on[f"{timing['device']}, {threads}"][timing["system"]] = None
+    if len(systems_on) > 1:
+        each = "; ".join(f"{', '.join(systems)} on {device}" for device, systems in systems_on.items())
+        return f"These speeds are from different devices or threads: {each}."
+    return "".join(f"Timed on {device}." for device in systems_on)

@@ -1,0 +1,115 @@
+"""How the models were tuned and trained, and what that cost."""
+
+from collections import defaultdict
+from statistics import fmean
+from typing import Any
+
+from amortized_nmt.report.notes import tuning_note
+from amortized_nmt.report.results import Results
+from amortized_nmt.report.table import Table
+
+
+def tuning(results: Results) -> Table:
+    surface, (beams, gammas) = results.tuning_surface, results.tuning_axes
+    rows = [[str(beam), *(f"{surface[beam, gamma]:.2f}" for gamma in gammas)] for beam in beams]
+    header = ["b", *(f"γ = {gamma:g}" for gamma in gammas)]
+    return Table(f"Validation BLEU of bsr on {results.data_name}", tuning_note(results), header, rows)
+
+
+def grids(results: Results) -> Table:
+    by_point = defaultdict(list)
+    for student, grid in results.summary["grids"].items():
+        for run in grid:
+            by_point[student, run["settings"], "yes" if run["chosen"] == "1" else ""].append(run)
+
+    def mean(runs: list[dict[str, str]], column: str) -> str:
+        return f"{fmean(float(run[column]) for run in runs):.2f}" if runs[0][column] else ""
+
+    rows = [
+        [*point, mean(runs, "valid_bleu"), mean(runs, "valid_reward")] for point, runs in by_point.items()
+    ]
+    note = "Means over seeds, of each run's kept checkpoint. The best validation BLEU becomes the student."
+    header = ["student", "settings", "chosen", "validation BLEU", "validation reward"]
+    return Table(f"Grids of {results.data_name}", note if rows else "No student has a grid.", header, rows, 3)
+
+
+def students(results: Results) -> Table:
+    rows = []
+    for name, method in results.methods.items():
+        if name.startswith("nat"):
+            continue  # the non-autoregressive models have a table of their own
+        for key, value in method.items():
+            if isinstance(value, dict):
+                rows += [[name, f"{key}.{part}", str(each)] for part, each in value.items()]
+            else:
+                rows.append([name, key, str(value)])
+    note = "The chosen point's. Each model's model.json also has its learning rate, batch size and dropout."
+    title = f"Settings of the tuned students of {results.data_name}"
+    return Table(title, note if rows else "No student is tuned.", ["student", "setting", "value"], rows, 2)
+
+
+def models(results: Results) -> Table:
+    header = ["model", "trained on", "seed", "parameters", "kept update", "its validation BLEU", "minutes"]
+    rows = [
+        [
+            model["name"],
+            "imported" if model.get("imported") else f"{model['device']}, {model['precision']}",
+            str(model["seed"]),
+            f"{model['parameters']:,}",
+            _entry(model.get("selected", {}), "updates", ","),
+            _entry(model.get("selected", {}), "valid_bleu", ".2f"),
+            "" if model.get("imported") else f"{model['seconds'] / 60:.1f}",
+        ]
+        for model in results.summary["models"]
+    ]
+    note = (
+        "Validation has a beam of one, and is into each model's own target language. "
+        "Minutes are the chosen run's alone."
+    )
+    return Table(f"Models of {results.data_name}", note, header, rows, 2)
+
+
+def settings(results: Results) -> Table:
+    shape = ["width", "heads", "feed_forward", "encoder_layers", "decoder_layers"]
+    training = {"learning_rate": "g", "dropout": "g", "batch_tokens": ","}
+    rows = []
+    for name, model in {model["name"]: model for model in results.summary["models"]}.items():
+        architecture = model["architecture"] | ({"encoder_layers": 0} if name == "lm" else {})
+        rows.append(
+            [
+                name,
+                *(_entry(architecture, key, ",") for key in shape),
+                f"{model['parameters']:,}",
+                *(_entry(model.get("settings", {}), key, spec) for key, spec in training.items()),
+            ]
+        )
+    note = "Read from the models of this run. A student with a grid has its chosen point's."
+    if any(model.get("imported") for model in results.summary["models"]):
+        note += " How an imported model was trained is not on record."
+    header = [key.replace("_", " ") for key in ("model", *shape, "parameters", *training)]
+    return Table(f"Sizes and training settings of {results.data_name}", note, header, rows)
+
+
+def _entry(record: dict[str, Any], key: str, spec: str) -> str:
+    return "" if record.get(key) is None else format(record[key], spec)
+
+
+def costs(results: Results) -> Table:
+    columns = {
+        "attempts": ("attempts", ","),
+        "unfinished": ("unfinished", ","),
+        "gpu_hours": ("GPU-hours", ",.3f"),
+        "core_hours": ("core-hours", ",.3f"),
+        "longest_minutes": ("longest, minutes", ",.1f"),
+        "peak_mb": ("most memory, MiB", ",.0f"),
+    }
+    rows = [
+        [stage["stage"], *(f"{stage[key]:{spec}}" for key, (_, spec) in columns.items())]
+        for stage in results.summary.get("costs", [])
+    ]
+    note = (
+        "Every recorded attempt in this study's folder, with failed ones and those since replaced. "
+        "Hours are those for which a job held its GPUs and cores. Memory is one process's, without the GPU's."
+    )
+    header = ["stage", *(title for title, _ in columns.values())]
+    return Table(f"Cost of {results.data_name}", note if rows else "No cost was recorded.", header, rows)
