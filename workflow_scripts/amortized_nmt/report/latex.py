@@ -59,7 +59,12 @@ def latex(table: Table) -> str:
         ]
     macro = [_CHARACTER_MACRO] * any(r"\nmtchar" in line for line in lines)
     return "\n".join(
-        [r"% Needs \usepackage{booktabs,graphicx} and \usepackage[T1]{fontenc}.", *macro, *lines, ""]
+        [
+            r"% Needs \usepackage{booktabs,graphicx} and, in pdfTeX only, \usepackage[T1]{fontenc}.",
+            *macro,
+            *lines,
+            "",
+        ]
     )
 
 

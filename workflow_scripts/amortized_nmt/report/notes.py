@@ -83,10 +83,15 @@ def unlike_the_paper_note(results: Results) -> str:
 
 def devices_note(results: Results) -> str:
     systems_on: dict[str, dict[str, None]] = defaultdict(dict)
-    for timing in results.summary["timings"]:
+    timings = results.summary["timings"]
+    builds_differ = {True, False} <= {timing.get("kernels") for timing in timings}
+    for timing in timings:
         threads = f"{timing['threads']} thread{'s' * (timing['threads'] > 1)}"
-        systems_on[f"{timing['device']}, {threads}"][timing["system"]] = None
+        is_export = timing["system"].endswith(("_int8", "_fp32"))  # which has no use for our kernels
+        plain = builds_differ and timing.get("kernels") is False and not is_export
+        build = ", without the compiled kernels" * plain
+        systems_on[f"{timing['device']}, {threads}{build}"][timing["system"]] = None
     if len(systems_on) > 1:
         each = "; ".join(f"{', '.join(systems)} on {device}" for device, systems in systems_on.items())
-        return f"These speeds are from different devices or threads: {each}."
+        return f"These speeds are from different devices, threads or builds: {each}."
     return "".join(f"Timed on {device}." for device in systems_on)

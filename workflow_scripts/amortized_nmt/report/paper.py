@@ -10,6 +10,7 @@ PUBLISHED_NOTE = (
 )
 
 # In the order of DATA_SETS, and as text, to keep the paper's digits.
+_TUNED = ("γ = 0.9, b = 100", "γ = 0.5, b = 70", "γ = 0.5, b = 50")
 _FIGURES = {
     "forward_reward": {
         "greedy": ("-9.1 (7.7)", "-9.5 (11.5)", "-11.0 (6.3)"),
@@ -49,6 +50,11 @@ _FIGURES = {
         "q": ("63.25 (0.07)", "61.70 (0.18)", "65.92 (0.14)"),
     },
 }
+
+
+def published_tuning_note(results: Results) -> str:
+    data_set = results.summary.get("published")
+    return f"The paper has {_TUNED[list(DATA_SETS).index(data_set)]}." if data_set else ""
 
 
 def published_cells(results: Results, metric: str) -> dict[str, str]:

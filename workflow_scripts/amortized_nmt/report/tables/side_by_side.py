@@ -4,7 +4,7 @@ from collections import Counter
 
 from amortized_nmt.report import notes
 from amortized_nmt.report.cells import METRIC_NAMES, score_cell, usual_deviation
-from amortized_nmt.report.paper import DATA_SETS, PUBLISHED_NOTE, published_cells
+from amortized_nmt.report.paper import DATA_SETS, PUBLISHED_NOTE, published_cells, published_tuning_note
 from amortized_nmt.report.results import Results
 from amortized_nmt.report.table import Table
 from amortized_nmt.report.tables.scores import ABLATION_METRICS, DISTILLED, DISTILLED_NOTE
@@ -59,9 +59,10 @@ def _across(
     groups: dict[str, dict[str, Column]] = {name: {} for name in scored}
     for name, study in scored.items():
         for metric in metrics:
-            groups[name][METRIC_NAMES[metric]] = _ours(study, metric)
+            heading = METRIC_NAMES[metric].removesuffix(" reward")  # three studies must fit a page
+            groups[name][heading] = _ours(study, metric)
             if theirs := published_cells(study, metric):
-                groups[name]["published" + f" {METRIC_NAMES[metric]}" * (len(metrics) > 1)] = theirs
+                groups[name]["published" + f" {heading}" * (len(metrics) > 1)] = theirs
     has_published = any(len(columns) > len(metrics) for columns in groups.values())
     note = notes.joined(
         explanation,
@@ -78,6 +79,7 @@ def _study_note(results: Results, metrics: list[str]) -> str:
     return notes.joined(
         notes.seeds_note(results),
         f"Tuned to {notes.weights(results)}, b = {results.summary['tuned']['beam']}.",
+        published_tuning_note(results),
         notes.unlike_the_paper_note(results),
         notes.signatures_note(results, metrics),
     )
