@@ -5,6 +5,10 @@ rule build_report:
     """Lay out the stored scores and sentences. This reads no model."""
     input:
         INTERVALS,
+        COMPARISONS,
+        SIMILARITY,
+        LENGTHS,
+        SENTENCES,
         TUNING_GRID,
         SUMMARY,
         PASSES_SCORES if NAT_MODELS else [],

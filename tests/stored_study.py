@@ -125,7 +125,7 @@ class StoredStudy:
             "source_subwords": list(map(len, references)),
             "translations": {system: list(map(varied, references)) for system in self._on(split)},
             "rewards": {
-                system: [-40 * chance.random() for _ in references]
+                system: [round(-40 * chance.random(), 4) for _ in references]
                 for system in [*self._on(split), "reference"]
             },
         }

@@ -240,9 +240,9 @@ def test_sixteen_systems_have_sixteen_colours(tmp_path):
     assert len({styles[system].colour for system in [*systems, "reference"]}) == 17
 
 
-def test_speeds_from_another_build_are_flagged_but_an_export_is_not(tmp_path):
-    study = StoredStudy(["greedy", "kd", "kd_int8"], seeds=1)
+def test_speeds_from_another_build_are_flagged(tmp_path):
+    study = StoredStudy(["greedy", "kd"], seeds=1)
     for timing in study.summary["timings"]:
         timing["kernels"] = timing["system"] == "greedy"
     note = decision.main(study.read(tmp_path)).note
-    assert "greedy, kd_int8 on a processor, 2 threads; kd on a processor, 2 threads, without the" in note
+    assert "greedy on a processor, 2 threads; kd on a processor, 2 threads, without the" in note

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from amortized_nmt.report.cells import LEARNED_METRICS, METRIC_NAMES
 from amortized_nmt.report.results import Results
+from amortized_nmt.systems import Q_VARIANTS
 
 DEVIATIONS_NOTE = (
     "Round brackets hold a standard deviation: over sentences for a reward, "
@@ -70,14 +71,9 @@ def overlap_note(results: Results) -> str:
     )
 
 
-def added_trajectories(results: Results, system: str) -> list[str]:
-    """The kinds that the paper's q does without."""
-    shares = results.methods.get(system, {}).get("shares", {})
-    return [kind for kind in ("references", "bsr", "ensemble") if shares.get(kind)]
-
-
 def unlike_the_paper_note(results: Results) -> str:
-    added = ", ".join(added_trajectories(results, "q"))
+    shares = results.methods.get("q", {}).get("shares", {})
+    added = ", ".join(kind for kind in Q_VARIANTS.values() if shares.get(kind))
     return f"Unlike the paper's, this q also learns from the trajectories of {added}." * bool(added)
 
 
@@ -87,9 +83,7 @@ def devices_note(results: Results) -> str:
     builds_differ = {True, False} <= {timing.get("kernels") for timing in timings}
     for timing in timings:
         threads = f"{timing['threads']} thread{'s' * (timing['threads'] > 1)}"
-        is_export = timing["system"].endswith(("_int8", "_fp32"))  # which has no use for our kernels
-        plain = builds_differ and timing.get("kernels") is False and not is_export
-        build = ", without the compiled kernels" * plain
+        build = ", without the compiled kernels" * (builds_differ and timing.get("kernels") is False)
         systems_on[f"{timing['device']}, {threads}{build}"][timing["system"]] = None
     if len(systems_on) > 1:
         each = "; ".join(f"{', '.join(systems)} on {device}" for device, systems in systems_on.items())

@@ -21,7 +21,7 @@ def study_page(results: Results, sections: list[Section]) -> str:
         sections=sections,
         systems={name: system_named(name) for name in results.systems},
         styles=styles_of(results),
-        sentences=results.sentences and _for_the_browser(results.sentences),
+        sentences=results.sentences,
     )
 
 
@@ -33,21 +33,6 @@ def studies_page(studies: list[Results], sections: list[Section]) -> str:
         sections=sections,
         metrics_off=learned_metrics_off_note(*studies),
     )
-
-
-def _for_the_browser(sentences: dict[str, Any]) -> dict[str, Any]:
-    """Rewards lose the digits that would only add to the page's size."""
-    splits = {
-        split: texts
-        | {
-            "rewards": {
-                system: [None if reward is None else round(reward, 4) for reward in rewards]
-                for system, rewards in texts["rewards"].items()
-            }
-        }
-        for split, texts in sentences["splits"].items()
-    }
-    return {"seed": sentences["seed"], "splits": splits}
 
 
 def _render(template: str, sections: list[Section], **values: Any) -> str:

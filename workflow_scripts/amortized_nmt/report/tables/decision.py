@@ -42,7 +42,7 @@ def main(results: Results) -> Table:
 
 
 def _timed_with(results: Results, system: str, setting: str) -> str:
-    """Each seed has a best batch size of its own."""
+    """Seeds that were timed apart may have different best batch sizes."""
     values = sorted({timing[setting] for timing in results.timings_of(system)})
     return " / ".join(value if isinstance(value, str) else f"{value:,}" for value in values)
 

@@ -4,7 +4,7 @@ from amortized_nmt.report import notes
 from amortized_nmt.report.cells import METRIC_NAMES, score_rows
 from amortized_nmt.report.results import Results
 from amortized_nmt.report.table import Table
-from amortized_nmt.systems import REFERENCE
+from amortized_nmt.systems import Q_VARIANTS, REFERENCE
 
 ABLATION_METRICS = ["forward_reward", "reverse_reward", "bleu"]
 DISTILLED = ["kd_beam", "kd"]
@@ -50,7 +50,7 @@ def distillation(results: Results) -> Table | None:
 
 
 def trajectories(results: Results) -> Table | None:
-    variants = [name for name in results.systems if name in ("q_references", "q_bsr", "q_ensemble")]
+    variants = [name for name in results.systems if name in Q_VARIANTS]
     if not variants:
         return None
     note = notes.joined(
