@@ -1,24 +1,26 @@
 """The user's files to clean text."""
 
+from amortized_nmt.settings.words import WordLimits
+
 
 rule download:
     """Fetch one file, or take it from corpus.folder, and check its checksum."""
     output:
-        f"{WORK}/downloads/{{sha256}}/{{name}}",
+        f"{WORK}/downloads/{{checksum}}/{{name}}",
     log:
-        f"{LOGS}/download.{{name}}.{{sha256}}.log",
+        f"{LOGS}/download.{{name}}.{{checksum}}.log",
     conda:
         ENVIRONMENT
     localrule: True
     resources:
         **needs("small", "data"),
         # Not params: the checksum fixes the content, so another origin is no reason to rerun.
-        url=lambda wildcards: DOWNLOADS[wildcards.sha256].url,
-        local_copy=lambda wildcards: str(STUDY.corpus.local_path(DOWNLOADS[wildcards.sha256])),
+        url=lambda wildcards: DOWNLOADS[wildcards.checksum].url,
+        local_copy=lambda wildcards: str(STUDY.corpus.local_path(DOWNLOADS[wildcards.checksum])),
     shell:
         job(
             "fetch",
-            "--url {resources.url:q} --sha256 {wildcards.sha256} --local-copy={resources.local_copy:q}"
+            "--url {resources.url:q} --checksum {wildcards.checksum} --local-copy={resources.local_copy:q}"
             " --file {output:q}",
         )
 
@@ -28,9 +30,9 @@ if STUDY.corpus.synthetic:
     rule synthesize:
         """Generate the synthetic German-English corpus."""
         output:
-            train=synthetic_text("train"),
-            valid=synthetic_text("valid"),
-            test=synthetic_text("test"),
+            train=work_text("synthetic", "train"),
+            valid=work_text("synthetic", "valid"),
+            test=work_text("synthetic", "test"),
         log:
             f"{LOGS}/synthesize.log",
         conda:
@@ -44,6 +46,83 @@ if STUDY.corpus.synthetic:
                 "synthesize",
                 "--settings {params.settings:q} --train {output.train:q} --valid {output.valid:q}"
                 " --test {output.test:q}",
+            )
+
+
+rule read_corpus:
+    """Read a split's files, whatever their format, into a source and a target text."""
+    input:
+        lambda wildcards: raw_paths(CORPUS_PARTS[wildcards.given]),
+    output:
+        work_text("read", "{given}"),
+    wildcard_constraints:
+        given=one_of(CORPUS_PARTS),
+    log:
+        f"{LOGS}/read_corpus.{{given}}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        **needs("text", "data"),
+    params:
+        reading=lambda wildcards: reading_of(CORPUS_PARTS[wildcards.given]),
+    shell:
+        job("read_corpus", "--reading {params.reading:q} --texts {output:q}")
+
+
+if FILTERS_WORDS:
+
+    rule filter_words:
+        """Drop training pairs that are too long or too unequal in words, before any are held out."""
+        input:
+            lambda _: given_text("train"),
+        output:
+            texts=work_text("words", "train"),
+            counts=WORD_COUNTS,
+        log:
+            f"{LOGS}/filter_words.log",
+        benchmark:
+            f"{BENCHMARKS}/filter_words.tsv"
+        conda:
+            ENVIRONMENT
+        resources:
+            **needs("text", "data"),
+        params:
+            sides=lambda _: sides_of(given_text("train")),
+            encoding=encoding_of(given_text("train")),
+            limits=lambda _: WordLimits.of(STUDY).as_param(),
+        shell:
+            job(
+                "filter_words",
+                "--raw {input:q} --encoding {params.encoding:q} --limits {params.limits:q}"
+                " --texts {output.texts:q} --counts {output.counts:q}",
+            )
+
+
+if DRAWN_SPLITS:
+
+    rule hold_out:
+        """Take the validation or test set that the corpus lacks out of its training pairs."""
+        input:
+            lambda _: undivided_text(),
+        output:
+            texts=[path for split in ["train", *DRAWN_SPLITS] for path in work_text("divided", split)],
+            counts=HOLD_OUT_COUNTS,
+        log:
+            f"{LOGS}/hold_out.log",
+        conda:
+            ENVIRONMENT
+        resources:
+            **needs("text", "data"),
+        params:
+            sides=lambda _: sides_of(undivided_text()),
+            encoding=encoding_of(undivided_text()),
+            settings=lambda _: STUDY.corpus.hold_out.as_param(),
+            splits=DRAWN_SPLITS,
+        shell:
+            job(
+                "hold_out",
+                "--raw {input:q} --encoding {params.encoding:q} --settings {params.settings:q}"
+                " --splits {params.splits} --texts {output.texts:q} --counts {output.counts:q}",
             )
 
 
@@ -61,8 +140,8 @@ rule held_out:
     resources:
         **needs("small", "data"),
     params:
-        sides=lambda wildcards: sides_of(wildcards.split),
-        encoding=lambda wildcards: encoding_of(wildcards.split),
+        sides=lambda wildcards: sides_of(raw_text(wildcards.split)),
+        encoding=lambda wildcards: encoding_of(raw_text(wildcards.split)),
     shell:
         job("held_out", "--raw {input:q} --encoding {params.encoding:q} --texts {output:q}")
 
@@ -73,8 +152,9 @@ rule filter_text:
         raw=lambda _: raw_text("train"),
         valid=text("valid"),
         tests=[path for split in ["test", *REMOVED_SETS] for path in text(split)],
+        counts=[WORD_COUNTS] * FILTERS_WORDS + [HOLD_OUT_COUNTS] * bool(DRAWN_SPLITS),
     output:
-        texts=[f"{WORK}/filtered/train.{language}" for language in LANGUAGES],
+        texts=work_text("filtered", "train"),
         counts=f"{WORK}/filtered/counts.json",
     log:
         f"{LOGS}/filter_text.log",
@@ -85,8 +165,8 @@ rule filter_text:
     resources:
         **needs("text", "data"),
     params:
-        sides=lambda _: sides_of("train"),
-        encoding=encoding_of("train"),
+        sides=lambda _: sides_of(raw_text("train")),
+        encoding=encoding_of(raw_text("train")),
         # Not False: Snakemake compares params as a set, and would miss the two switches changing places.
         remove_held_out=STUDY.cleaning.remove_held_out or "no",
         drop_duplicates=STUDY.cleaning.drop_duplicates,
@@ -95,7 +175,7 @@ rule filter_text:
             "filter_text",
             "--raw {input.raw:q} --valid {input.valid:q} --tests {input.tests:q} --encoding {params.encoding:q}"
             " --remove-held-out {params.remove_held_out} --drop-duplicates {params.drop_duplicates}"
-            " --texts {output.texts:q} --counts {output.counts:q}",
+            " --earlier-counts {input.counts:q} --texts {output.texts:q} --counts {output.counts:q}",
         )
 
 
@@ -120,3 +200,34 @@ rule check_overlap:
             "--name {wildcards.split} --test {input.test:q} --train {input.train:q} --allowed {params.allowed}"
             " --record {resources.record:q} --counts {output:q}",
         )
+
+
+for side, (prefix, clean_text) in enumerate([("", FILTERED_MONOLINGUAL), ("target_", TARGET_MONOLINGUAL)]):
+    if MONOLINGUAL_PARTS[side]:
+
+        rule:
+            """Drop the empty, held-out and repeated lines of monolingual text."""
+            name:
+                f"filter_{prefix}monolingual"
+            input:
+                raw=lambda _, side=side: raw_paths(MONOLINGUAL_PARTS[side]),
+                valid=text("valid")[side],
+                tests=[text(split)[side] for split in ["test", *REMOVED_SETS]],
+            output:
+                text=clean_text,
+                counts=f"{WORK}/filtered/{prefix}monolingual.json",
+            log:
+                f"{LOGS}/filter_{prefix}monolingual.log",
+            conda:
+                ENVIRONMENT
+            resources:
+                **needs("text", "data", side=str(side)),
+            params:
+                reading=lambda _, side=side: reading_of(MONOLINGUAL_PARTS[side]),
+                drop_duplicates=STUDY.cleaning.drop_duplicates,
+            shell:
+                job(
+                    "filter_monolingual",
+                    "--reading {params.reading:q} --side {resources.side} --valid {input.valid:q} --tests {input.tests:q}"
+                    " --drop-duplicates {params.drop_duplicates} --text {output.text:q} --counts {output.counts:q}",
+                )

@@ -3,18 +3,21 @@
 import re
 import shlex
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from amortized_nmt.cli.given_corpus import GivenCorpus
 from amortized_nmt.cli.packaged import WORKFLOW
-from amortized_nmt.corpus.text import COMPRESSED_SUFFIXES, ENCODING_FLAG, read_pairs
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
 from amortized_nmt.settings.loading import validate_study, with_bases
 from amortized_nmt.stored.atomic import publishing_text
+from amortized_nmt.stored.model_folder import read_description
 
 FEWEST_PAIRS = {"small": 0, "base": 100_000, "big": 3_000_000}
-_NOT_LANGUAGES = {"txt", "src", "tgt", "trg", "ref", "tsv", "csv", "raw", "tok", "bpe"}
+_SYSTEMS = "systems: [greedy, beam, bsr, kd, kd_beam, il, q, kd_int8]  # what the report compares"
+_GIVEN_BY_TEACHERS = re.compile(r"^(?:model|subwords):\n(?: .*\n)*\n?", re.MULTILINE)
 
 
 def init_study(
@@ -22,17 +25,39 @@ def init_study(
     preset: str | None,
     source: str | None,
     target: str | None,
-    train: list[Path] | None,
-    valid: list[Path] | None,
-    test: list[Path] | None,
+    train: list[list[Path]] | None,
+    valid: list[list[Path]] | None,
+    test: list[list[Path]] | None,
+    monolingual: list[Path] | None,
+    forward: Path | None,
+    reverse: Path | None,
     encoding: str,
+    columns: list[str] | None = None,
 ) -> None:
     config = folder / "config.yaml"
     if config.exists():
         raise UserError(f"{config} exists already: edit it, or choose another folder")
-    if train or valid or test or source or target:
-        splits = {"train": train or [], "valid": valid or [], "test": test or []}
-        content = _own_corpus(folder, preset, source, target, splits, encoding)
+    if train:
+        if preset is not None and preset not in FEWEST_PAIRS:
+            raise UserError(
+                f"with your own corpus, --preset is one of {', '.join(FEWEST_PAIRS)}, not {preset}"
+            )
+        teachers = {}
+        if forward or reverse:
+            source, target = _languages_of_teachers(forward, reverse, source, target)
+            teachers = {
+                "forward": str(forward and forward.absolute()),
+                "reverse": str(reverse and reverse.absolute()),
+            }
+        splits = {
+            name: parts for name, parts in [("train", train), ("valid", valid), ("test", test)] if parts
+        }
+        corpus = GivenCorpus(splits, monolingual or [], source, target, encoding, columns)
+        content = _own_corpus(folder, preset, corpus, teachers)
+    elif any([valid, test, monolingual, forward, reverse, source, target, columns]):
+        raise UserError(
+            "a study of your own needs --train: a source and a target file, or one that holds both"
+        )
     else:
         content = _whole_study(folder, preset or "demo")
     with publishing_text(config) as file:
@@ -41,66 +66,65 @@ def init_study(
 
 
 def _whole_study(folder: Path, preset: str) -> str:
-    """A preset that extends another brings that file along."""
+    """A preset that extends another file brings that along."""
     studies = {"demo": WORKFLOW / "config.yaml"}
     studies |= {file.stem: file for file in sorted(WORKFLOW.glob("studies/*.yaml"))}
     if preset in FEWEST_PAIRS:
-        raise UserError(f"the preset {preset} holds no data: add --train, --valid and --test")
+        raise UserError(f"the preset {preset} holds no data: add --train")
     if preset not in studies:
         raise UserError(f"there is no preset {preset}: choose from {', '.join([*studies, *FEWEST_PAIRS])}")
     for base, *_ in with_bases(studies[preset])[:-1]:
-        if (folder / base.name).exists():
-            raise UserError(f"{folder / base.name} exists already: choose another folder")
-        with publishing_text(folder / base.name) as file:
+        if (copy := folder / base.relative_to(studies[preset].parent)).exists():
+            raise UserError(f"{copy} exists already: choose another folder")
+        with publishing_text(copy) as file:
             file.write(base.read_text(encoding="utf-8"))
     return studies[preset].read_text(encoding="utf-8")
 
 
-def _own_corpus(
-    folder: Path,
-    preset: str | None,
-    source: str | None,
-    target: str | None,
-    splits: dict[str, list[Path]],
-    encoding: str,
-) -> str:
-    for split, files in splits.items():
-        if len(files) != 2:
-            raise UserError(f"--{split} needs two files, source then target, with a sentence a line")
-    if preset is not None and preset not in FEWEST_PAIRS:
-        raise UserError(f"with your own corpus, --preset is one of {', '.join(FEWEST_PAIRS)}, not {preset}")
-    named = [_language_of(file) for file in splits["train"]]
-    source, target = source or named[0], target or named[1]
-    if not source or not target:
-        raise UserError("name the languages with --source and --target")
-    for split, files in splits.items():
-        if source != target and [_language_of(file) for file in files] == [target, source]:
-            raise UserError(f"--{split}: {files[0]} and {files[1]} seem swapped: {source} comes first")
-    pairs = {
-        split: sum(1 for _ in read_pairs(files[0], files[1], encoding, ENCODING_FLAG))
-        for split, files in splits.items()
-    }
-    size = preset or [name for name, fewest in FEWEST_PAIRS.items() if pairs["train"] >= fewest][-1]
-    corpus: dict[str, object] = {"source": source, "target": target, "encoding": encoding}
-    corpus |= {split: [str(file.absolute()) for file in files] for split, files in splits.items()}
-    study = {"study": _study_name(folder), "seeds": [1], "corpus": corpus}
-    content = "\n".join(
-        [
-            "# Results go to results/<study>/ beside this file. Each split is a source and a target file.",
-            yaml.safe_dump(study, sort_keys=False, allow_unicode=True, width=10_000),
-            (WORKFLOW / "studies" / "sizes" / f"{size}.yaml").read_text(encoding="utf-8"),
-        ]
-    )
-    validate_study(yaml.safe_load(content), {}, "init")
-    log.info(f"{pairs['train']:,} training pairs from {source} to {target}: using the preset {size}")
+def _languages_of_teachers(
+    forward: Path | None, reverse: Path | None, source: str | None, target: str | None
+) -> tuple[str, str]:
+    if not forward or not reverse:
+        raise UserError("--forward and --reverse go together: reranking needs a model for each direction")
+    there, back = read_description(forward), read_description(reverse)
+    direction = f"{forward} translates {there.source} to {there.target}"
+    if (back.target, back.source) != (there.source, there.target):
+        raise UserError(
+            f"{direction}, so {reverse} should do the opposite, not {back.source} to {back.target}"
+        )
+    if (source or there.source, target or there.target) != (there.source, there.target):
+        raise UserError(f"{direction}: leave out --source and --target, or swap the models")
+    return there.source, there.target
+
+
+def _own_corpus(folder: Path, preset: str | None, given: GivenCorpus, teachers: dict[str, str]) -> str:
+    name = _study_name(folder)
+    # Before the files are read, which may take minutes.
+    corpus = validate_study({"study": name, "corpus": given.settings}, {}, "init").corpus
+    pairs = given.read_through(corpus)
+    size = preset or [each for each, fewest in FEWEST_PAIRS.items() if pairs >= fewest][-1]
+    sized = (WORKFLOW / "studies" / "sizes" / f"{size}.yaml").read_text(encoding="utf-8")
+    drawn = " and ".join(corpus.drawn_splits)
+    blocks = [
+        "# Results go to results/<study>/ beside this file.\n"
+        + _dumped({"study": name})
+        + f"seeds: [1]\n{_SYSTEMS}\n",
+        "# A list of two files is a source and a target. A file on its own holds both.\n"
+        + _dumped({"corpus": given.settings}),
+    ]
+    if drawn:
+        blocks[-1] += f"  hold_out: {{seed: 1}}  # of {drawn}, which come out of train\n"
+    if teachers:
+        blocks.append("# They give the architecture and the subwords.\n" + _dumped({"teachers": teachers}))
+    content = "\n".join([*blocks, _GIVEN_BY_TEACHERS.sub("", sized) if teachers else sized])
+    log.info(f"{pairs:,} training pairs from {corpus.source} to {corpus.target}: using the preset {size}")
+    if drawn:
+        log.info(f"{drawn} will be held out of them, by seed")
     return content
 
 
-def _language_of(file: Path) -> str | None:
-    """The `de` of train.de or train.de.gz."""
-    plain = file.with_suffix("") if file.suffix.lower() in COMPRESSED_SUFFIXES else file
-    code = plain.suffix[1:]
-    return code if re.fullmatch("[a-z]{2,3}", code) and code not in _NOT_LANGUAGES else None
+def _dumped(settings: dict[str, Any]) -> str:
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=10_000)
 
 
 def _study_name(folder: Path) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from amortized_nmt.corpus.reading import read_two_files
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.corpus.text import Pair, read_lines, read_pairs, writing_pairs
 from amortized_nmt.errors import UserError
@@ -21,11 +22,15 @@ def filter_text(
     drop_duplicates: bool,
     texts: list[Path],
     counts: Path,
+    earlier_counts: list[Path] = [],  # noqa: B006 (a job's list of files has to be annotated as a list)
 ) -> None:
-    """The checks that come before subwords are learned. `tests` alternates sources and targets."""
+    """The checks that come before subwords are learned. `tests` alternates sources and targets.
+
+    `earlier_counts` are those of the steps that took pairs out of `raw`, by reason.
+    """
     held_out = {
-        "in_test": [_sentences(tests[side::2]) for side in (0, 1)],
-        "in_valid": [_sentences([path]) for path in valid],
+        "in_test": [sentences_of(tests[side::2]) for side in (0, 1)],
+        "in_valid": [sentences_of([path]) for path in valid],
     }
     overlap = Counter(dict.fromkeys(held_out, 0))
     seen: set[bytes] = set()
@@ -41,19 +46,15 @@ def filter_text(
                 if remove_held_out:
                     return name
                 break
-        if drop_duplicates:
-            digest = hashlib.blake2b(f"{source}\n{target}".encode(), digest_size=12).digest()
-            if digest in seen:
-                return "duplicate"
-            seen.add(digest)
-        return None
+        return "duplicate" if drop_duplicates and is_repeat(f"{source}\n{target}", seen) else None
 
     reasons = ["empty", *held_out, "duplicate"]
-    kept, dropped = _filter(read_pairs(raw[0], raw[1], encoding), reason_to_drop, reasons, texts, raw[0])
+    kept, dropped = _filter(read_two_files(raw, encoding), reason_to_drop, reasons, texts, raw[0])
+    totals: Counter[str] = Counter()
+    for step in (*map(read_json, earlier_counts), dropped):
+        totals.update(step)
     kept_overlap = 0 if remove_held_out else overlap.total()
-    write_json(
-        counts, {"read": kept + sum(dropped.values()), "dropped": dropped, "held_out_kept": kept_overlap}
-    )
+    write_json(counts, {"read": kept + totals.total(), "dropped": totals, "held_out_kept": kept_overlap})
 
 
 def filter_lengths(
@@ -81,7 +82,7 @@ def filter_lengths(
     summary = read_json(earlier_counts)
     summary["dropped"].update(dropped)
     write_json(counts, {**summary, "kept": kept})
-    log.info(f"kept {kept:,} of {summary['read']:,} training pairs; dropped: {_listed(summary['dropped'])}")
+    log.info(f"kept {kept:,} of {summary['read']:,} training pairs; dropped: {listed(summary['dropped'])}")
 
 
 def _filter(
@@ -103,12 +104,12 @@ def _filter(
             progress.advance()
         if not kept:
             raise UserError(
-                f"no training pair of {origin} is left after cleaning; dropped: {_listed(dropped)}"
+                f"no training pair of {origin} is left after cleaning; dropped: {listed(dropped)}"
             )
     return kept, dropped
 
 
-def _listed(dropped: dict[str, int]) -> str:
+def listed(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count) or "none"
 
 
@@ -116,5 +117,16 @@ def comparable(sentence: str) -> str:
     return " ".join(sentence.split())
 
 
-def _sentences(paths: list[Path]) -> set[str]:
+def digest_of(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=12).digest()
+
+
+def is_repeat(text: str, seen: set[bytes]) -> bool:
+    """Whether `seen` has met the text before. It has afterwards."""
+    before = len(seen)
+    seen.add(digest_of(text))
+    return len(seen) == before
+
+
+def sentences_of(paths: list[Path]) -> set[str]:
     return {comparable(line) for path in paths for line in read_lines(path)}

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from amortized_nmt.corpus.text import read_pairs, writing_pairs
+from amortized_nmt.corpus.reading import read_two_files
+from amortized_nmt.corpus.text import writing_pairs
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
 
@@ -15,7 +16,7 @@ _SIGNS_OF_PREPROCESSING = [
 
 
 def copy_held_out(raw: list[Path], encoding: str, texts: list[Path]) -> None:
-    pairs = list(read_pairs(raw[0], raw[1], encoding))
+    pairs = list(read_two_files(raw, encoding))
     for side, path in enumerate(raw):
         if not any(pair[side].strip() for pair in pairs):
             raise UserError(f"{path} has no sentences")

@@ -19,8 +19,8 @@ from amortized_nmt.stored.atomic import publishing_text
 MAX_LINE_CHARACTERS = 100_000
 ENCODING_FLAG, ENCODING_SETTING = "--encoding", "corpus.encoding"
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
-COMPRESSED_SUFFIXES = tuple(_OPENERS)
+DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+SIGNS_OF_DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error)
 # Undecodable bytes arrive as lone surrogates. NUL is what UTF-16 looks like when read as UTF-8.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -33,14 +33,19 @@ def decode_lines(stream: IO[bytes], name: str, encoding: str, option: str) -> It
 
     `option` is the flag or setting that the user would change to name another encoding.
     """
+    return (unicodedata.normalize("NFC", line) for line in split_lines(stream, name, encoding, option))
+
+
+def split_lines(stream: IO[bytes], name: str, encoding: str, option: str) -> Iterator[str]:
+    """The same before NFC, which would turn a Greek question mark into a table's semicolon."""
     text = io.TextIOWrapper(stream, encoding=encoding, errors="surrogateescape", newline="\n")
-    advice = f"is not {encoding} text. Save it as UTF-8, or name its encoding with {option}"
+    advice = encoding_advice(encoding, option)
     for number in count(1):
         try:
             raw = text.readline(MAX_LINE_CHARACTERS + len("\ufeff\r\n"))
         except UnicodeError:
             raise UserError(f"{name}, line {number} or soon after, {advice}") from None
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        except SIGNS_OF_DAMAGE as error:
             raise UserError(f"{name} is damaged or cut short, near line {number}: {error}") from None
         if raw in ("", "\ufeff"):
             return
@@ -52,7 +57,22 @@ def decode_lines(stream: IO[bytes], name: str, encoding: str, option: str) -> It
         if len(line) > MAX_LINE_CHARACTERS:
             raise UserError(f"{name}, line {number}, is past the limit of {MAX_LINE_CHARACTERS:,} characters")
         # A CR left at the end would turn into CRLF when the line is written again.
-        yield unicodedata.normalize("NFC", line.rstrip("\r"))
+        yield line.rstrip("\r")
+
+
+def encoding_advice(encoding: str, option: str) -> str:
+    return f"is not {encoding} text. Save it as UTF-8, or name its encoding with {option}"
+
+
+def as_line(field: str, name: str, number: int) -> str:
+    """A cell, value or element as a line of text would be read, with a space for each line break."""
+    if len(field) > MAX_LINE_CHARACTERS:
+        raise UserError(f"{name}, line {number}, is past the limit of {MAX_LINE_CHARACTERS:,} characters")
+    if found := _NOT_TEXT.search(field):
+        raise UserError(f"{name}, line {number}, spells U+{ord(found[0]):04X}, which is not text")
+    if "\n" in field:
+        field = " ".join(filter(None, (piece.strip(" \t\r") for piece in field.split("\n"))))
+    return unicodedata.normalize("NFC", field.lstrip("\ufeff").rstrip("\r"))
 
 
 def _has_cr_line_endings(whole_file: str) -> bool:
@@ -61,7 +81,7 @@ def _has_cr_line_endings(whole_file: str) -> bool:
 
 def read_lines(path: Path, encoding: str = "utf-8", option: str = ENCODING_SETTING) -> Iterator[str]:
     try:
-        stream = _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+        stream = DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb")
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     with stream:
@@ -75,17 +95,21 @@ def count_lines(path: Path) -> int:
 def read_pairs(
     source: Path, target: Path, encoding: str = "utf-8", option: str = ENCODING_SETTING
 ) -> Iterator[Pair]:
-    """Lines of two files side by side. Files of different lengths are an error, raised at the end."""
+    return aligned(read_lines(source, encoding, option), read_lines(target, encoding, option), source, target)
+
+
+def aligned(
+    lefts: Iterable[Item], rights: Iterable[Item], source: Path | str, target: Path | str, unit: str = "lines"
+) -> Iterator[tuple[Item, Item]]:
+    """Two files side by side. Files of different lengths are an error, raised at the end."""
     sources = targets = 0
-    for left, right in zip_longest(
-        read_lines(source, encoding, option), read_lines(target, encoding, option)
-    ):
+    for left, right in zip_longest(lefts, rights):
         sources += left is not None
         targets += right is not None
         if left is not None and right is not None:
             yield left, right
     if sources != targets:
-        raise UserError(f"{source} has {sources:,} lines but {target} has {targets:,}: they must be aligned")
+        raise UserError(f"{source} has {sources:,} {unit} but {target} has {targets:,}: they must be aligned")
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

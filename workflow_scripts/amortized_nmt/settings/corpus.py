@@ -1,32 +1,17 @@
 """Where the corpus comes from, and how it is cleaned."""
 
 import re
+from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path, PurePosixPath
-from typing import Annotated, Self
-from urllib.parse import urlsplit
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Field, model_validator
 
 from amortized_nmt.errors import UserError
+from amortized_nmt.settings.corpus_files import CorpusFile, Files, Part, Split, as_file, parts_of
 from amortized_nmt.settings.section import Section
 from amortized_nmt.settings.values import Count, Encoding, FileName, Name, Number, Share
-
-
-class Download(Section):
-    url: Annotated[str, Field(pattern=r"^https?://[^/]+/.*[^/]$")]
-    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-
-    @property
-    def name(self) -> str:
-        return PurePosixPath(urlsplit(self.url).path).name
-
-
-File = Annotated[
-    Annotated[FileName, Tag("<path>")] | Annotated[Download, Tag("<download>")],
-    Discriminator(lambda value: "<download>" if isinstance(value, dict | Download) else "<path>"),
-]
-FilePair = Annotated[list[File], Field(min_length=2, max_length=2)]
 
 
 class Synthetic(Section):
@@ -37,15 +22,31 @@ class Synthetic(Section):
     omission: Share = 0.5
 
 
+class HoldOut(Section):
+    """How the sets that have no files are taken from the training pairs."""
+
+    valid: Annotated[Count, Field(le=100_000)] | None = None
+    test: Annotated[Count, Field(le=100_000)] | None = None
+    seed: Count = 1
+    valid_every: Annotated[Count, Field(ge=2)] | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.valid and self.valid_every:
+            raise ValueError("has both valid and valid_every: remove one")
+        return self
+
+
 class Corpus(Section):
     source: Name
     target: Name
-    train: FilePair | None = None
-    valid: FilePair | None = None
-    test: FilePair | None = None
-    more_tests: dict[Name, FilePair] = {}
-    monolingual: list[File] = []
-    target_monolingual: list[File] = []
+    train: Split | None = None
+    valid: Split | None = None
+    test: Split | None = None
+    more_tests: dict[Name, Split] = {}
+    hold_out: HoldOut = HoldOut()
+    monolingual: Files = []
+    target_monolingual: Files = []
     allow_overlap: list[Name] = []
     folder: FileName | None = None
     encoding: Encoding = "utf-8"
@@ -60,8 +61,11 @@ class Corpus(Section):
                 raise ValueError(f"more_tests cannot have a set called {split}")
             if self.synthetic and getattr(self, split):
                 raise ValueError(f"has both {split} and synthetic: remove one")
-            if not self.synthetic and not getattr(self, split):
-                raise ValueError(f"needs {split}: [source file, target file]")
+        if not self.synthetic and not self.train:
+            raise ValueError("needs train: [source file, target file], or one file that holds both")
+        for key, split in (("valid", "valid"), ("valid_every", "valid"), ("test", "test")):
+            if getattr(self.hold_out, key) and split not in self.drawn_splits:
+                raise ValueError(f"has a {split} set already, so hold_out.{key} would do nothing: remove one")
         if unknown := [name for name in self.allow_overlap if name not in self.more_tests]:
             raise ValueError(f"allow_overlap names {unknown[0]}, which is not in more_tests")
         if self.synthetic and (self.source, self.target) != ("de", "en"):
@@ -69,40 +73,74 @@ class Corpus(Section):
         return self
 
     @model_validator(mode="after")
-    def _no_wildcards(self) -> Self:
-        for file in chain(*self.files.values()):
-            path = file.name if isinstance(file, Download) else str(self.local_path(file))
+    def _usable_names(self) -> Self:
+        checksums: dict[str, str] = {}
+        for _, file in self.keyed_files():
+            path = file.file_name if file.url else str(self.local_path(file))
             if re.search(r"\{.*\}", path):
                 raise ValueError(
                     f"Snakemake takes the braces in {path} for a wildcard: rename it or link to it"
                 )
+            if file.url and self.folder and checksums.setdefault(path, file.checksum) != file.checksum:
+                raise ValueError(f"two downloads would both be {path} in folder: give one another `name`")
         return self
 
     @property
-    def files(self) -> dict[str, list[str | Download]]:
-        """The source and target file of each split that is not generated."""
+    def parts(self) -> dict[str, list[Part]]:
+        """Of each split that has files of its own."""
         splits = {"train": self.train, "valid": self.valid, "test": self.test, **self.more_tests}
-        return {split: pair for split, pair in splits.items() if pair}
+        return {name: parts_of(split) for name, split in splits.items() if split}
 
-    def local_path(self, file: str | Download) -> Path | None:
+    @property
+    def drawn_splits(self) -> list[str]:
+        """Those that are held out of the training pairs."""
+        return [] if self.synthetic else [split for split in ("valid", "test") if not getattr(self, split)]
+
+    def keyed_files(self) -> Iterator[tuple[str, CorpusFile]]:
+        """Every file, with the key under `corpus` that names it."""
+        for split, parts in self.parts.items():
+            key = f"more_tests.{split}" if split in self.more_tests else split
+            yield from ((key, file) for file in chain(*parts))
+        for key in ("monolingual", "target_monolingual"):
+            yield from ((key, as_file(file)) for file in getattr(self, key))
+
+    def local_path(self, file: CorpusFile) -> Path | None:
         """Where the user keeps a file, or None if it has to be downloaded."""
         folder = Path(self.folder or "").expanduser()
-        if isinstance(file, Download):
-            return folder / file.name if self.folder else None
-        return folder / Path(file).expanduser()
+        if file.path is None:
+            return folder / file.file_name if self.folder else None
+        return folder / Path(file.path).expanduser()
+
+    def described(self) -> dict[str, Any]:
+        """The settings for others to read: file names and URLs, and nothing of this machine's folders."""
+
+        def names_only(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(names_only, value))
+            if isinstance(value, dict):
+                return {name: names_only(split) for name, split in value.items()}
+            return as_file(value).described()
+
+        settings = self.model_dump(mode="json", exclude_defaults=True, exclude={"folder"})
+        for key in ("train", "valid", "test", "more_tests", "monolingual", "target_monolingual"):
+            if key in settings:
+                settings[key] = names_only(getattr(self, key))
+        if self.drawn_splits:
+            settings["hold_out"] = self.hold_out.model_dump(exclude_none=True)
+        return settings
 
 
 class Cleaning(Section):
     max_length: Annotated[Count, Field(le=1024)] = 250
     max_length_ratio: Annotated[Number, Field(ge=1)] | None = None
+    max_words: Count | None = None
+    max_word_ratio: Annotated[Number, Field(ge=1)] | None = None
     remove_held_out: bool = True
     drop_duplicates: bool = False
 
 
 def require_corpus_files(corpus: Corpus) -> None:
     """Snakemake would keep the results of an earlier corpus, since it cannot make them again."""
-    for split, pair in corpus.files.items():
-        key = f"corpus.more_tests.{split}" if split in corpus.more_tests else f"corpus.{split}"
-        for path in map(corpus.local_path, pair):
-            if path is not None and not path.is_file():
-                raise UserError(f"{key}: there is no file {path}")
+    for key, file in corpus.keyed_files():
+        if (path := corpus.local_path(file)) is not None and not path.is_file():
+            raise UserError(f"corpus.{key}: there is no file {path}")

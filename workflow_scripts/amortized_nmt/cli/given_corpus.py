@@ -1,0 +1,110 @@
+"""The corpus that the options of `init` name: its languages, its settings, and a trial reading."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from amortized_nmt.corpus.holding_out import draw
+from amortized_nmt.corpus.languages import language_pairs_in
+from amortized_nmt.corpus.reading import read_monolingual, read_split
+from amortized_nmt.corpus.text import DECOMPRESSORS, ENCODING_FLAG, Pair
+from amortized_nmt.errors import UserError
+from amortized_nmt.progress import Progress
+from amortized_nmt.settings.corpus import Corpus
+from amortized_nmt.settings.corpus_files import Part, Reading, as_file
+
+_FORMAT_SUFFIXES = {*DECOMPRESSORS, ".txt", ".sgm", ".sgml", ".xml"}
+_NOT_LANGUAGES = {"src", "tgt", "trg", "ref", "raw", "tok", "bpe", "dev", "val", "tst"}
+_NOT_LANGUAGES |= {"tsv", "csv", "tmx", "xlf", "zip", "tar", "tgz"}
+
+
+class GivenCorpus:
+    def __init__(
+        self,
+        splits: dict[str, list[list[Path]]],
+        monolingual: list[Path],
+        source: str | None,
+        target: str | None,
+        encoding: str,
+        columns: list[str] | None,
+    ) -> None:
+        source, target = _languages(splits["train"][0], source, target)
+        for split, parts in splits.items():
+            for files in parts:
+                if len(files) > 2:
+                    raise UserError(
+                        f"--{split} takes a source and a target file, or one with both. For more, repeat it"
+                    )
+                if source != target and list(map(_language_of, files)) == [target, source]:
+                    raise UserError(
+                        f"--{split}: {files[0]} and {files[1]} seem swapped: {source} comes first"
+                    )
+        for file in monolingual:
+            if source != target == _language_of(file):
+                raise UserError(
+                    f"--monolingual takes text in the source language, {source}, which {file} seems not to be"
+                )
+        self.settings: dict[str, Any] = {"source": source, "target": target, "encoding": encoding}
+        for split, parts in splits.items():
+            entries = [_entry(files, columns) for files in parts]
+            self.settings[split] = entries[0] if len(entries) == 1 else entries
+        if monolingual:
+            self.settings["monolingual"] = [str(file.absolute()) for file in monolingual]
+
+    @staticmethod
+    def read_through(corpus: Corpus) -> int:
+        """Read every file once, so that a mistake shows now. Returns the number of training pairs."""
+
+        def reading(parts: list[Part]) -> Reading:
+            return Reading(source=corpus.source, target=corpus.target, encoding=corpus.encoding, parts=parts)
+
+        counts = {}
+        for split, parts in corpus.parts.items():
+            progress = Progress("pairs", total=None)
+            pairs = _counted(read_split(reading(parts), ENCODING_FLAG), progress)
+            if split == "train" and corpus.drawn_splits:
+                draw(enumerate(pairs, 1), corpus.hold_out, corpus.drawn_splits)
+            elif not sum(all(map(str.strip, pair)) for pair in pairs):
+                raise UserError(f"--{split}: no pair of {parts[0][0].path} has a sentence on both sides")
+            counts[split] = progress.done
+        for file in map(as_file, corpus.monolingual):
+            if not sum(bool(line.strip()) for line in read_monolingual(reading([[file]]), 0, ENCODING_FLAG)):
+                raise UserError(f"--monolingual: {file.path} has no sentences")
+        return counts["train"]
+
+
+def _counted(pairs: Iterator[Pair], progress: Progress) -> Iterator[Pair]:
+    for pair in pairs:
+        progress.advance()
+        yield pair
+
+
+def _entry(files: list[Path], columns: list[str] | None) -> list[Any]:
+    paths = [str(file.absolute()) for file in files]
+    if columns and len(paths) == 1:
+        return [{"path": paths[0], "columns": [int(each) if each.isdecimal() else each for each in columns]}]
+    return paths
+
+
+def _languages(files: list[Path], source: str | None, target: str | None) -> tuple[str, str]:
+    """Those that are not given come from the names: train.de and train.en, or train.de-en.tsv."""
+    named = list(map(_language_of, files))
+    if len(files) == 1 and len(pairs := language_pairs_in(files[0].name)) == 1:
+        first, second = pairs[0]
+        named = [second, first] if source == second or target == first else [first, second]
+        if {source, target} - {None, first, second}:
+            named = []
+    if len(named) == 2:
+        source, target = source or named[0], target or named[1]
+    if not source or not target:
+        raise UserError("name the languages with --source and --target")
+    return source, target
+
+
+def _language_of(file: Path) -> str | None:
+    """The `de` of train.de, train.de.gz or test.de.sgm."""
+    while file.suffix.lower() in _FORMAT_SUFFIXES:
+        file = file.with_suffix("")
+    code = file.suffix[1:]
+    return code if re.fullmatch("[a-z]{2,3}", code) and code not in _NOT_LANGUAGES else None

@@ -1,0 +1,79 @@
+"""Which format a file has: the one that its settings give, or else that of its name and first lines."""
+
+import re
+from itertools import islice
+
+from amortized_nmt.corpus.formats.document import Document
+from amortized_nmt.corpus.formats.markup import root_name
+from amortized_nmt.corpus.formats.table import SEPARATORS
+from amortized_nmt.corpus.languages import is_title
+from amortized_nmt.errors import UserError
+from amortized_nmt.settings.corpus_files import Format
+
+_BY_SUFFIX: dict[str, Format] = {
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".tmx": "tmx",
+    ".xlf": "xliff",
+    ".xliff": "xliff",
+    ".sdlxliff": "xliff",
+    ".mqxliff": "xliff",
+}
+_BY_ROOT: dict[str | None, Format] = {
+    "tmx": "tmx",
+    "xliff": "xliff",
+    "dataset": "wmt_xml",
+    **dict.fromkeys(["mteval", "srcset", "refset", "tstset"], "sgml"),
+}
+_MARKUP_SUFFIXES = (".xml", ".sgm", ".sgml")
+_NOT_TEXT_SUFFIXES = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".parquet", ".arrow", ".zst", ".7z", ".rar")
+
+
+def may_hold_both(document: Document) -> bool:
+    """By its name alone."""
+    return document.suffix in (*_BY_SUFFIX, ".xml")
+
+
+def format_alone(document: Document) -> Format:
+    """Of a file that is given for both languages."""
+    if given := document.settings.format:
+        return given
+    if document.suffix in _NOT_TEXT_SUFFIXES:
+        raise UserError(f"{document.name}: {document.suffix} files cannot be read. Save it as TSV or CSV")
+    if document.suffix in _MARKUP_SUFFIXES:
+        if (root := root_name(document)) not in _BY_ROOT:
+            raise document.mistake(1, "does not begin as TMX, XLIFF, or WMT's or IWSLT's markup does")
+        return _BY_ROOT[root]
+    return _BY_SUFFIX.get(document.suffix, "tsv")
+
+
+def format_of_side(document: Document) -> Format:
+    """Of a file that is given for one language. It is text unless its name and its content say otherwise."""
+    if given := document.settings.format:
+        return given
+    named = _BY_SUFFIX.get(document.suffix)
+    if document.suffix in _MARKUP_SUFFIXES or named in ("tmx", "xliff"):
+        if (root := root_name(document)) not in _BY_ROOT and _first_lines(document)[0].startswith("<?xml"):
+            raise document.mistake(
+                1, "is XML, but not WMT's or IWSLT's. To read its lines, set `format: text`"
+            )
+        return _BY_ROOT.get(root, "text")
+    if document.file_name.startswith("train.tags."):
+        return "iwslt_tags" if re.match(r"\s*<(url|doc)\b", _first_lines(document)[0]) else "text"
+    return named if named and _has_fields(document, named) else "text"
+
+
+def _first_lines(document: Document) -> list[str]:
+    return [line for line in islice(document.lines(), 20) if line.strip()] or [""]
+
+
+def _has_fields(document: Document, named: Format) -> bool:
+    lines = _first_lines(document)
+    if named == "jsonl":
+        return all(re.fullmatch(r'\s*\{\s*".*\}\s*', line) for line in lines)
+    titles = max(sum(is_title(cell.strip('"')) for cell in lines[0].split(each)) for each in SEPARATORS)
+    return titles > 1 or all("\t" in line.strip() for line in lines)

@@ -1,0 +1,193 @@
+"""TSV and CSV. The first lines decide the separator, the header and the columns; a doubt is an error."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import NamedTuple
+
+from amortized_nmt.corpus.formats.document import Document, Record
+from amortized_nmt.corpus.formats.rows import Dialect, Row, looks_quoted, split_rows
+from amortized_nmt.corpus.formats.unnamed import assumed_order
+from amortized_nmt.corpus.languages import Languages, find_roles, is_title
+from amortized_nmt.errors import UserError
+from amortized_nmt.progress import log
+
+SEPARATORS = ("\t", ",", ";", "|")
+_SAMPLE_LINES, _HEADER_WITHIN_ROWS = 200, 10
+_NUMBER_OR_ADDRESS = re.compile(r"[\W\d]*|https?://\S+")
+_CREDIT = re.compile(r"CC[- ]?(?:BY|0)|Attribution:|©")
+_SAY_WHICH = "Give the source's and the target's as `columns`, by title or by number from 1"
+
+
+class _Layout(NamedTuple):
+    dialect: Dialect
+    header: Row | None
+    columns: tuple[int, int]
+    width: int | None  # a row with more cells has a separator in a sentence
+
+
+def read_tsv(document: Document, languages: Languages) -> Iterator[Record]:
+    return _read_table(document, languages, is_csv=False)
+
+
+def read_csv(document: Document, languages: Languages) -> Iterator[Record]:
+    return _read_table(document, languages, is_csv=True)
+
+
+def _read_table(document: Document, languages: Languages, is_csv: bool) -> Iterator[Record]:
+    lines = document.lines_of_records()
+    sample = list(islice(lines, _SAMPLE_LINES))
+    if not sample:
+        return
+    samples = {
+        dialect: _sampled(sample, dialect, document) for dialect in _dialects(document, sample, is_csv)
+    }
+    layout = _by_titles(document, languages, samples) or _by_position(document, languages, samples)
+    if layout.dialect == Dialect("\t", quoted=True) and document.settings.quoted is None:
+        log.warning(
+            f"note: {document.name} has cells in quotation marks, as in CSV; if not, set `quoted: false`"
+        )
+    (header_line, titles), (source, target) = layout.header or (0, None), layout.columns
+    for number, cells in split_rows(chain(sample, lines), layout.dialect, document):
+        if number <= header_line or cells == titles:
+            if number != header_line and any(cells):
+                log.warning(
+                    f"note: {document.name}, line {number}, is skipped as a title or a repeated header"
+                )
+            continue
+        if layout.width and len(cells) > layout.width and not _is_aside(cells[layout.width :]):
+            raise document.mistake(
+                number,
+                f"has {len(cells)} cells, not {layout.width}. Is {layout.dialect.separator!r} in a "
+                "sentence? To ignore further cells, give `columns` by number",
+            )
+        if len(cells) > max(source, target):
+            yield Record(number, cells[source], cells[target])
+        elif any(cells):
+            yield Record(
+                number, *(cells[column] if column < len(cells) else None for column in layout.columns)
+            )
+        else:
+            yield Record(number, "", "")
+
+
+def _dialects(document: Document, sample: list[str], is_csv: bool) -> Iterator[Dialect]:
+    settings = document.settings
+    for separator in [settings.separator] if settings.separator else SEPARATORS:
+        quoted = settings.quoted
+        if quoted is None:
+            usual = separator in (",", ";") or (is_csv and separator != "\t")
+            quoted = len(separator) == 1 and (usual or looks_quoted(sample, separator))
+        elif quoted and len(separator) > 1:
+            raise UserError(f"{document.name}: `quoted` needs a separator of one character")
+        yield Dialect(separator, quoted)
+
+
+def _sampled(sample: list[str], dialect: Dialect, document: Document) -> list[Row]:
+    """The rows with any text. The sample may end within a cell, and a real fault is met again later."""
+    rows: list[Row] = []
+    with suppress(UserError):
+        for row in split_rows(sample, dialect, document):
+            if any(map(str.strip, row[1])):
+                rows.append(row)
+    return rows
+
+
+def _by_titles(document: Document, languages: Languages, samples: dict[Dialect, list[Row]]) -> _Layout | None:
+    settings = document.settings
+    if settings.header is False or _numbered_columns(document):
+        return None
+    for dialect, rows in samples.items():
+        for index, (number, cells) in enumerate(rows[:_HEADER_WITHIN_ROWS]):
+            if not all(any(languages.names_side(cell, side) for cell in cells) for side in (0, 1)):
+                continue
+            source, target = languages.find(tuple(cells), document.name, number)
+            if source is not None and target is not None:
+                if not settings.columns:  # "id" and "no" are languages too
+                    _require_sentences(document, rows[index + 1 :], (source, target))
+                return _Layout(dialect, (number, cells), (source, target), len(cells))
+    return None
+
+
+def _by_position(document: Document, languages: Languages, samples: dict[Dialect, list[Row]]) -> _Layout:
+    dialect = _regular_dialect(document, samples)
+    rows, settings = samples[dialect], document.settings
+    (number, first), width = rows[0], _usual_width(rows)[0]
+    shown = ", ".join(repr(cell[:30]) for cell in first[:20])
+    titled = sum(map(is_title, first)) > 1 or any(
+        languages.names_side(cell, side) for cell in first for side in (0, 1)
+    )
+    if columns := _numbered_columns(document):
+        if max(columns) >= max(len(cells) for _, cells in rows):
+            raise document.mistake(number, f"there is no column {max(columns) + 1}")
+        if titled and settings.header is None:
+            raise document.mistake(number, f"{shown} may be a header. Set `header` to true or false")
+        return _Layout(dialect, rows[0] if settings.header else None, columns, None)
+    roles = None if settings.header is False else find_roles(first)
+    if settings.columns or (not roles and (titled if settings.header is None else settings.header)):
+        raise document.mistake(number, f"found no columns for {languages} among {shown}. {_SAY_WHICH}")
+    if settings.header is None and sum(map(bool, first)) < 2:
+        raise document.mistake(
+            number, f"{shown} may be a title. Remove it, or set `header: false` if it is text"
+        )
+    body = rows[1:] if roles else rows
+    for column in () if roles else range(2, width):
+        if not _is_aside([cells[column] for _, cells in rows if column < len(cells)]):
+            raise document.mistake(
+                number, f"has {width} columns of text and no header: {shown}. {_SAY_WHICH}"
+            )
+    places = roles or (0, 1)
+    _require_sentences(document, body, places)
+    example = next((cells for _, cells in body if len(cells) > max(places)), first)
+    order = assumed_order(document, languages, [example[place] for place in places])
+    return _Layout(dialect, rows[0] if roles else None, (places[order[0]], places[order[1]]), width)
+
+
+def _numbered_columns(document: Document) -> tuple[int, int] | None:
+    match document.settings.columns:
+        case [int(source), int(target)]:
+            return source - 1, target - 1
+    return None
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, float]:
+    """The commonest number of cells beyond one, and the share of rows that have more than one."""
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    return (widths.most_common(1)[0][0], widths.total() / len(rows)) if widths else (1, 0)
+
+
+def _regular_dialect(document: Document, samples: dict[Dialect, list[Row]]) -> Dialect:
+    """Without a header, the separator is the one that nearly every row has. Sentences seldom have a TAB."""
+    fitting = []
+    for dialect, rows in samples.items():
+        width, share = _usual_width(rows)
+        if share >= 0.5 and (dialect.separator == "\t" or len(samples) == 1):
+            return dialect
+        if width > 1 and sum(len(cells) == width for _, cells in rows) >= min(
+            0.9 * len(rows), max(len(rows) - 1, 2)
+        ):
+            fitting.append(dialect)
+    # In a file that is not called a table, commas are more likely those of sentences in one language.
+    if len(fitting) == 1 and (document.settings.format or document.suffix in (".csv", ".tsv")):
+        return fitting[0]
+    raise UserError(
+        f"{document.name}, line 1: cannot tell what separates two languages in it. If it holds both, set "
+        "`separator`; if it holds one, give the source and the target file as a pair"
+    )
+
+
+def _is_aside(cells: list[str]) -> bool:
+    """Whether further cells are scores, addresses or credits, and so no translation."""
+    alike = len(cells) > 2 and len({cell[:8] for cell in cells}) == 1
+    return alike or all(_NUMBER_OR_ADDRESS.fullmatch(cell) or _CREDIT.search(cell) for cell in cells)
+
+
+def _require_sentences(document: Document, rows: list[Row], columns: tuple[int, int]) -> None:
+    for column in columns:
+        cells = [cells[column] for _, cells in rows if column < len(cells) and cells[column]]
+        if len(cells) > 2 and all(map(_NUMBER_OR_ADDRESS.fullmatch, cells)):
+            raise document.mistake(
+                rows[0][0], f"column {column + 1} holds numbers or addresses. {_SAY_WHICH}"
+            )

@@ -1,0 +1,27 @@
+"""The order of two columns that do not name their languages."""
+
+from collections.abc import Sequence
+
+from amortized_nmt.corpus.formats.document import Document
+from amortized_nmt.corpus.languages import Languages, language_pairs_in
+from amortized_nmt.errors import UserError
+from amortized_nmt.progress import log
+
+
+def assumed_order(document: Document, languages: Languages, example: Sequence[object]) -> tuple[int, int]:
+    """That of the file's name, or else source first. The user is shown what this makes of one pair."""
+    name = document.file_name
+    order = languages.order_in(name)
+    # Tatoeba's deu.txt begins with the English, and fr-en.tsv is another corpus than de-en.tsv.
+    if order is None and (languages.side_of_file(name) is not None or language_pairs_in(name)):
+        raise UserError(
+            f"{document.name}: neither its columns nor its name give the order of {languages}. "
+            "Give the source's and the target's as `columns`, such as [2, 1]"
+        )
+    order = order or (0, 1)
+    shown = " and ".join(
+        f"{str(example[place])[:60]!r} as {language}"
+        for place, language in zip(order, languages.names, strict=True)
+    )
+    log.warning(f"note: {document.name} does not name its languages. Reading {shown}; if not, set `columns`")
+    return order

@@ -1,0 +1,147 @@
+"""Recognise a study's languages in a column's title, a key, an attribute or a file's name."""
+
+import gettext
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import pycountry
+
+from amortized_nmt.errors import UserError
+
+ROLES = ({"source", "src"}, {"target", "tgt", "trg"})
+_FILLERS = "|".join(["text", "sentence", "segment", "translation", *ROLES[0], *ROLES[1]])
+_FILLER = re.compile(rf"^(?:{_FILLERS})[ _.-]+|[ _.-]+(?:{_FILLERS})$")
+_LABEL = re.compile(r"\(?(.*?)\)?((?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*| \(.*\))", re.DOTALL)
+
+Places = tuple[int | None, int | None]
+
+
+class _Label(NamedTuple):
+    language: str
+    variant: frozenset[str]  # script and region
+
+
+@lru_cache(maxsize=1024)
+def _parsed(label: str) -> _Label:
+    found = _LABEL.fullmatch(_FILLER.sub("", label.strip().casefold()))
+    assert found, "the pattern takes any text"
+    return _Label(found[1].replace("_", " "), frozenset(re.findall(r"[a-z\d]+", found[2])))
+
+
+def _spellings(entry: Any, locales: Sequence[str] = ()) -> set[str]:
+    """Codes, and names in English and in `locales`, without such additions as "(macrolanguage)"."""
+    names = [entry.name, getattr(entry, "common_name", "")]
+    if hasattr(entry, "alpha_2"):
+        names.append(getattr(entry, "inverted_name", "").partition(",")[0])  # "Greek, Modern"
+    for locale in locales:
+        names.append(
+            gettext.translation("iso639-3", pycountry.LOCALES_DIR, [locale], fallback=True).gettext(
+                entry.name
+            )
+        )
+    codes = [getattr(entry, kind, "") for kind in ("alpha_2", "alpha_3", "bibliographic")]
+    return {spelling.partition(" (")[0].casefold() for spelling in [*codes, *names] if spelling}
+
+
+@cache
+def _major_languages() -> dict[str, Any]:
+    """Those with a two-letter code. Among all 7,000, almost any three letters are a language."""
+    entries = [entry for entry in pycountry.languages if hasattr(entry, "alpha_2")]
+    return {spelling: entry for entry in entries for spelling in _spellings(entry)}
+
+
+def _entry(language: str) -> Any:
+    table = pycountry.languages
+    return _major_languages().get(language) or table.get(alpha_3=language) or table.get(name=language)
+
+
+def is_title(label: str) -> bool:
+    """Whether a cell reads like the title of a column of sentences, whatever the study's languages."""
+    language = _parsed(label).language
+    return language in _major_languages() or bool(re.fullmatch(_FILLERS, language))
+
+
+def language_pairs_in(file_name: str) -> list[tuple[str, str]]:
+    """The (de, en) of news.de-en.tsv."""
+    return [pair for pair in _neighbours(file_name) if all(each in _major_languages() for each in pair)]
+
+
+def _neighbours(file_name: str) -> list[tuple[str, str]]:
+    return list(pairwise(re.findall(r"[^\W_]+", re.sub(r"\.\w+$", "", file_name.casefold()))))
+
+
+class Languages:
+    """A source and a target language. With `exact`, they are labels that the user has spelt out."""
+
+    def __init__(self, source: str, target: str, exact: bool = False) -> None:
+        self.names, self._exact = (source, target), exact
+        self._wanted = [_parsed(name) for name in self.names]
+        entries = [_entry(wanted.language) for wanted in self._wanted]
+        locales = [entry.alpha_2 for entry in entries if hasattr(entry, "alpha_2")]
+        self._spellings = [
+            {wanted.language, *(_spellings(entry, locales) if entry else ())}
+            for wanted, entry in zip(self._wanted, entries, strict=True)
+        ]
+        self._known: dict[tuple[str, ...], Places] = {}
+
+    def __str__(self) -> str:
+        return " and ".join(self.names)
+
+    def names_side(self, label: str, side: int) -> bool:
+        if self._exact:
+            return label.strip().casefold() == self.names[side].casefold()
+        found, wanted = _parsed(label), self._wanted[side].variant
+        return found.language in self._spellings[side] and (
+            found.variant <= wanted or wanted <= found.variant
+        )
+
+    def find(self, labels: tuple[str, ...], name: str, line: int) -> Places:
+        """Where the source and the target are among `labels`, on that line of the file `name`."""
+        if labels not in self._known:
+            if len(self._known) > 10_000:
+                self._known.clear()
+            source, target = (self._find_side(labels, side, f"{name}, line {line}") for side in (0, 1))
+            self._known[labels] = (None, None) if source == target else (source, target)
+        return self._known[labels]
+
+    def _find_side(self, labels: tuple[str, ...], side: int, place: str) -> int | None:
+        found = [index for index, label in enumerate(labels) if self.names_side(label, side)]
+        closest = [index for index in found if _parsed(labels[index]).variant == self._wanted[side].variant]
+        if len(closest or found) > 1:
+            rivals = " and ".join(repr(labels[index]) for index in found)
+            raise UserError(f"{place}: {rivals} could each be {self.names[side]}. Choose with `columns`")
+        return next(iter(closest or found), None)
+
+    def order_in(self, file_name: str) -> tuple[int, int] | None:
+        """(0, 1) if the name has the source and then the target, as in news.de-en.tsv; (1, 0) if reversed."""
+        orders = {
+            order
+            for order in ((0, 1), (1, 0))
+            for pair in _neighbours(file_name)
+            if all(map(self.names_side, pair, order))
+        }
+        return orders.pop() if len(orders) == 1 else None
+
+    def side_of_file(self, file_name: str) -> int | None:
+        """0 for train.de-en.de, train.de.txt or german.txt, if the source is de."""
+        for word in reversed(file_name.split(".")[-2:]):
+            sides = [side for side in (0, 1) if self.names_side(word, side)]
+            if len(sides) == 1 and self.order_in(f"{word}.txt") is None:
+                return sides[0]
+        return None
+
+
+def find_roles(labels: Sequence[str]) -> tuple[int, int] | None:
+    """Where the labels "source" and "target" are, which say nothing of the languages."""
+    sources, targets = (
+        [
+            index
+            for index, label in enumerate(labels)
+            if role & set(re.split("[ _]", label.strip().casefold())[:1]) and is_title(label)
+        ]
+        for role in ROLES
+    )
+    return (sources[0], targets[0]) if len(sources) == len(targets) == 1 else None
