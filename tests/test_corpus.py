@@ -1,9 +1,6 @@
-import functools
 import hashlib
-import http.server
 import random
 import re
-import threading
 import unicodedata
 
 import pytest
@@ -17,9 +14,11 @@ from amortized_nmt.corpus.subwords import Vocabulary, learn_subwords
 from amortized_nmt.corpus.synthetic.grammar import Grammar
 from amortized_nmt.corpus.text import read_lines, read_pairs, write_lines
 from amortized_nmt.errors import UserError
+from amortized_nmt.settings.corpus_files import CorpusFile
 from amortized_nmt.settings.schema import Subwords
 from amortized_nmt.stored.atomic import read_json
 from amortized_nmt.tokens import RESERVED_IDS
+from corpora import serving
 
 
 @pytest.fixture(scope="module")
@@ -126,21 +125,20 @@ def test_held_out_sets_are_kept_whole_with_a_warning_if_preprocessed(tmp_path, c
     assert f"looks {warning}" in caplog.text if warning else not caplog.text
 
 
-def test_downloads_are_checked(tmp_path):
+@pytest.mark.parametrize(("algorithm", "digits"), [("sha256", 64), ("md5", 32)])
+def test_downloads_are_checked(tmp_path, algorithm, digits):
     (tmp_path / "train.de").write_bytes(b"Hallo\n")
-    right, wrong, fetched = hashlib.sha256(b"Hallo\n").hexdigest(), "0" * 64, tmp_path / "out" / "train.de"
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/train.de"
+    found, fetched = hashlib.new(algorithm, b"Hallo\n").hexdigest(), tmp_path / "out" / "train.de"
+    with serving(tmp_path) as address:
+        url = f"{address}/train.de"
+        right, wrong = (CorpusFile(url=url, **{algorithm: each}).checksum for each in (found, "0" * digits))
         for local_copy in (None, tmp_path / "train.de"):
-            with pytest.raises(UserError, match=f"has sha256 {right}, not {wrong}"):
+            with pytest.raises(UserError, match=f"has {algorithm} {found}, not 0{{{digits}}}"):
                 fetch(url, wrong, local_copy, fetched)
         with pytest.raises(UserError, match=r"cannot download .*corpus\.folder"):
             fetch(f"{url}.missing", right, None, fetched)
         assert not fetched.exists()
         fetch(url, right, None, fetched)
-        server.shutdown()
     assert fetched.read_bytes() == b"Hallo\n"
 
 

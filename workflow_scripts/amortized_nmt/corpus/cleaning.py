@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from amortized_nmt.corpus.reading import read_two_files
@@ -10,7 +10,31 @@ from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.corpus.text import Pair, read_lines, read_pairs, writing_pairs
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress, log
+from amortized_nmt.settings.words import WordLimits
 from amortized_nmt.stored.atomic import read_json, write_json
+
+
+def filter_words(raw: list[Path], encoding: str, limits: WordLimits, texts: list[Path], counts: Path) -> None:
+    """The checks of Moses' clean-corpus-n.perl. The text is split only to count its words."""
+    splitters: list[Callable[[str], list[str]]] = [str.split, str.split]
+    if limits.moses:
+        from amortized_nmt.corpus.moses import Tokeniser  # here, because it is slow to import
+
+        splitters = [Tokeniser(limits.moses, language).words for language in limits.languages]
+
+    def reason_to_drop(pair: Pair) -> str | None:
+        fewer, more = sorted(len(split(side)) for split, side in zip(splitters, pair, strict=True))
+        if not fewer:
+            return "empty"
+        if limits.max_words is not None and more > limits.max_words:
+            return "too_many_words"
+        if limits.max_word_ratio is not None and more / fewer > limits.max_word_ratio:
+            return "word_ratio"
+        return None
+
+    reasons = ["empty", "too_many_words", "word_ratio"]
+    _, dropped = _filter(read_two_files(raw, encoding), reason_to_drop, reasons, texts, raw[0])
+    write_json(counts, dropped)
 
 
 def filter_text(
@@ -22,7 +46,7 @@ def filter_text(
     drop_duplicates: bool,
     texts: list[Path],
     counts: Path,
-    earlier_counts: list[Path] = [],  # noqa: B006 (a job's list of files has to be annotated as a list)
+    earlier_counts: Sequence[Path] = (),
 ) -> None:
     """The checks that come before subwords are learned. `tests` alternates sources and targets.
 

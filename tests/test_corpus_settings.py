@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from amortized_nmt.errors import UserError
+from amortized_nmt.settings.loading import load_study
+from corpora import saved
+
+SHA256 = "a" * 64
+
+
+def corpus_with(folder, text):
+    return load_study([saved(folder, "c.yaml", f"study: s\ncorpus:\n  source: no\n  target: en\n  {text}")]).corpus
+
+
+@pytest.mark.parametrize(
+    ("split", "parts"),
+    [
+        ("a", [["a"]]),
+        ("{path: a, columns: [no, en]}", [["a"]]),
+        ("[a.csv, b.csv]", [["a.csv", "b.csv"]]),
+        ("[a, b, c]", [["a"], ["b"], ["c"]]),
+        ("[[a], b]", [["a"], ["b"]]),
+        ("[[a, b], [c, 2016]]", [["a", "b"], ["c", "2016"]]),
+    ],
+)
+def test_only_a_list_of_two_files_is_a_source_and_a_target(tmp_path, split, parts):
+    corpus = corpus_with(tmp_path, f"train: {split}")
+    assert [[file.path for file in part] for part in corpus.parts["train"]] == parts
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("valid: a", "needs train"),
+        ("train: [[a, b, c]]", "line 5: corpus.train.0: .*at most 2"),
+        ("train: {path: a, colums: [1, 2]}", "line 5: .*nearest is corpus.train.columns"),
+        ("train: {path: a, columns: [0, 1]}", "line 5: .*greater than or equal to 1"),
+        ("train: {url: 'https://host.invalid/a'}", "write sha256: unchecked"),
+        ("train: {url: 'https://host.invalid/?id=1', sha256: unchecked}", "give one as `name`"),
+        ("train: {url: 'https://host.invalid/', sha256: unchecked, name: ../a}", "name: .*pattern"),
+        (f"train: {{path: a, sha256: {SHA256}}}", "go with url"),
+        ("train: {path: a.gz, member: b}", "not named like a zip or tar"),
+        ("train: a\n  valid: b\n  hold_out: {valid: 5}", "hold_out.valid would do nothing"),
+        ("train: a\n  monolingual: [[a, b]]", "line 6: .*should be one file"),
+        (
+            "folder: f\n  train: [{url: 'http://a.invalid/c', sha256: unchecked},"
+            " {url: 'http://b.invalid/c', sha256: unchecked}]",
+            "two downloads would both be c",
+        ),
+    ],
+)
+def test_mistakes(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        corpus_with(tmp_path, text)
+
+
+def test_a_description_has_no_folder_or_password(tmp_path):
+    text = f"""folder: /home/me
+  train: [[/home/me/a.no, private/a.en], {{path: ~/b.zip, member: b.tsv}}]
+  more_tests: {{news: {{url: 'https://me:word@host.invalid/c.tmx', sha256: {SHA256}}}}}
+  monolingual: /home/me/d.no"""
+    assert json.loads(json.dumps(corpus_with(tmp_path, text).described())) == {
+        "source": "no",
+        "target": "en",
+        "train": [["a.no", "a.en"], {"path": "b.zip", "member": "b.tsv"}],
+        "more_tests": {"news": [{"url": "https://host.invalid/c.tmx", "sha256": SHA256}]},
+        "monolingual": ["d.no"],
+        "hold_out": {"seed": 1},
+    }

@@ -1,0 +1,73 @@
+import pytest
+
+from amortized_nmt.cli.init import init_study
+from amortized_nmt.errors import UserError
+from amortized_nmt.settings.architecture import Architecture
+from amortized_nmt.settings.loading import load_study
+from amortized_nmt.stored.model_folder import SUBWORDS, WEIGHTS, ModelDescription, write_description
+from corpora import as_tmx, saved, written
+
+PAIRS = [(f"Satz {number}", f"sentence {number}") for number in range(30)]
+NOT_GIVEN = dict.fromkeys(["preset", "source", "target", "train", "valid", "test", "monolingual", "forward", "reverse"])
+
+
+def initialised(folder, **options):
+    init_study(folder / "new", **NOT_GIVEN | options, encoding="utf-8")
+    return load_study([folder / "new" / "config.yaml"])
+
+
+def teacher(folder, source, target):
+    model = folder / f"{source}-{target}"
+    write_description(model, ModelDescription(source, target, 250, "", [], Architecture(width=48).model_dump(), {}))
+    for name in (WEIGHTS, SUBWORDS):
+        saved(model, name, "")
+    return model
+
+
+def test_training_data_alone_is_enough(tmp_path, caplog):
+    caplog.set_level("INFO")
+    memory, pair = saved(tmp_path, "my.corpus.en-de.tmx", as_tmx(PAIRS)), written(tmp_path, "text", PAIRS)
+    study = initialised(tmp_path, source="de", train=[[memory], pair], monolingual=pair[:1])
+    assert "60 training pairs from de to en: using the preset small" in caplog.text
+    assert [[file.path for file in part] for part in study.corpus.parts["train"]] == [[str(memory)], [*map(str, pair)]]
+    assert (study.corpus.drawn_splits, study.corpus.monolingual) == (["valid", "test"], [str(pair[0])])
+    assert study.systems[-2:] == ["q", "kd_int8"]
+
+
+def test_a_repeated_option_never_turns_into_a_source_and_a_target(tmp_path):
+    table = saved(tmp_path, "c.tsv", "".join(f"x\t{english}\t{german}\n" for german, english in PAIRS))
+    corpus = initialised(tmp_path, source="de", target="en", train=[[table], [table]], columns=["3", "2"]).corpus
+    assert [[file.columns for file in part] for part in corpus.parts["train"]] == [[[3, 2]]] * 2
+
+
+def test_teachers_give_the_languages_and_the_architecture(tmp_path):
+    forward, reverse = teacher(tmp_path, "en", "de"), teacher(tmp_path, "de", "en")
+    study = initialised(tmp_path, train=[written(tmp_path, "tsv", PAIRS)], forward=forward, reverse=reverse)
+    assert (study.corpus.source, study.teachers.reverse, study.model.width) == ("en", str(reverse), 48)
+    assert study.training.batch_tokens == 2048
+
+
+def test_mistakes_leave_no_folder(tmp_path):
+    pair, table, forward = written(tmp_path, "text", PAIRS), written(tmp_path, "tsv", PAIRS), teacher(tmp_path, "de", "en")
+    for options, message in [
+        ({"train": None, "valid": [pair]}, "needs --train"),
+        ({"train": [table]}, "name the languages"),
+        ({"train": [pair[:1]], "source": "de", "target": "en"}, "as a pair"),
+        ({"train": [pair, table * 2]}, "repeat the option"),
+        ({"train": [pair + table]}, "For more, repeat it"),
+        ({"train": [[saved(tmp_path, "few.de-en.tsv", "Ja\tYes\n")]]}, "too few different pairs"),
+        ({"test": [[saved(tmp_path, "blank.csv", "de,en\nJa,\n")]]}, "--test: no pair"),
+        ({"monolingual": pair[1:]}, "in the source language"),
+        ({"monolingual": [saved(tmp_path, "old.de", b"sch\xf6n\n")]}, "line 1, .*--encoding"),
+        ({"forward": forward}, "go together"),
+        ({"forward": forward, "reverse": forward}, "should do the opposite"),
+        ({"forward": forward, "reverse": teacher(tmp_path, "en", "de"), "source": "en"}, "swap the models"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            initialised(tmp_path, **{"train": [pair]} | options)
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_preset_brings_the_papers_grids_along(tmp_path):
+    study = initialised(tmp_path, preset="wmt16_ro_en")
+    assert (len(study.il), len(study.q), study.seeds) == (300, 240, [1, 2, 3])
