@@ -10,7 +10,9 @@ SHA256 = "a" * 64
 
 
 def corpus_with(folder, text):
-    return load_study([saved(folder, "c.yaml", f"study: s\ncorpus:\n  source: no\n  target: en\n  {text}")]).corpus
+    return load_study(
+        [saved(folder, "c.yaml", f"study: s\ncorpus:\n  source: no\n  target: en\n  {text}")]
+    ).corpus
 
 
 @pytest.mark.parametrize(

@@ -27,12 +27,20 @@ def sides(folder, *names):
 
 def divided(folder, pairs, splits=("valid", "test"), **settings):
     texts = sides(folder, "train", *splits)
-    hold_out(written(folder, "text", pairs), "utf-8", HoldOut(**settings), splits, texts, folder / "held.json")
+    hold_out(
+        written(folder, "text", pairs), "utf-8", HoldOut(**settings), splits, texts, folder / "held.json"
+    )
     return [list(read_pairs(*files)) for files in chunks(texts, 2)]
 
 
 def test_drawn_sets_have_no_blank_or_repeated_sentence_and_no_pair_is_lost(tmp_path):
-    repeats = [("Ja", "Yes"), ("Ja ", "Aye"), *((f"Doch {n}", "Yes") for n in range(5)), ("", "x"), ("y", " ")]
+    repeats = [
+        ("Ja", "Yes"),
+        ("Ja ", "Aye"),
+        *((f"Doch {n}", "Yes") for n in range(5)),
+        ("", "x"),
+        ("y", " "),
+    ]
     pairs = numbered_pairs(40) + repeats * 20
     train, valid, test = divided(tmp_path, pairs, valid=21, test=20)
     assert (len(valid), len(test)) == (21, 20)
@@ -84,7 +92,9 @@ def test_words_are_counted_as_the_vocabulary_will_split_them(tmp_path, moses):
     assert list(read_pairs(*kept)) == pairs[: 1 if moses else 2]
 
     held_out = written(tmp_path, "text", [("x", "y")])
-    filter_text(kept, held_out, held_out, "utf-8", True, False, sides(tmp_path, "clean"), tmp_path / "all", counts)
+    filter_text(
+        kept, held_out, held_out, "utf-8", True, False, sides(tmp_path, "clean"), tmp_path / "all", counts
+    )
     earlier = {"empty": 1, "too_many_words": 2 if moses else 1, "word_ratio": 1}
     dropped = {**earlier, "in_test": 0, "in_valid": 0, "duplicate": 0}
     assert read_json(tmp_path / "all") == {"read": 5, "dropped": dropped, "held_out_kept": 0}

@@ -8,7 +8,9 @@ from amortized_nmt.stored.model_folder import SUBWORDS, WEIGHTS, ModelDescriptio
 from corpora import as_tmx, saved, written
 
 PAIRS = [(f"Satz {number}", f"sentence {number}") for number in range(30)]
-NOT_GIVEN = dict.fromkeys(["preset", "source", "target", "train", "valid", "test", "monolingual", "forward", "reverse"])
+NOT_GIVEN = dict.fromkeys(
+    ["preset", "source", "target", "train", "valid", "test", "monolingual", "forward", "reverse"]
+)
 
 
 def initialised(folder, **options):
@@ -18,7 +20,9 @@ def initialised(folder, **options):
 
 def teacher(folder, source, target):
     model = folder / f"{source}-{target}"
-    write_description(model, ModelDescription(source, target, 250, "", [], Architecture(width=48).model_dump(), {}))
+    write_description(
+        model, ModelDescription(source, target, 250, "", [], Architecture(width=48).model_dump(), {})
+    )
     for name in (WEIGHTS, SUBWORDS):
         saved(model, name, "")
     return model
@@ -29,14 +33,19 @@ def test_training_data_alone_is_enough(tmp_path, caplog):
     memory, pair = saved(tmp_path, "my.corpus.en-de.tmx", as_tmx(PAIRS)), written(tmp_path, "text", PAIRS)
     study = initialised(tmp_path, source="de", train=[[memory], pair], monolingual=pair[:1])
     assert "60 training pairs from de to en: using the preset small" in caplog.text
-    assert [[file.path for file in part] for part in study.corpus.parts["train"]] == [[str(memory)], [*map(str, pair)]]
+    assert [[file.path for file in part] for part in study.corpus.parts["train"]] == [
+        [str(memory)],
+        [*map(str, pair)],
+    ]
     assert (study.corpus.drawn_splits, study.corpus.monolingual) == (["valid", "test"], [str(pair[0])])
     assert study.systems[-2:] == ["q", "kd_int8"]
 
 
 def test_a_repeated_option_never_turns_into_a_source_and_a_target(tmp_path):
     table = saved(tmp_path, "c.tsv", "".join(f"x\t{english}\t{german}\n" for german, english in PAIRS))
-    corpus = initialised(tmp_path, source="de", target="en", train=[[table], [table]], columns=["3", "2"]).corpus
+    corpus = initialised(
+        tmp_path, source="de", target="en", train=[[table], [table]], columns=["3", "2"]
+    ).corpus
     assert [[file.columns for file in part] for part in corpus.parts["train"]] == [[[3, 2]]] * 2
 
 
@@ -48,7 +57,11 @@ def test_teachers_give_the_languages_and_the_architecture(tmp_path):
 
 
 def test_mistakes_leave_no_folder(tmp_path):
-    pair, table, forward = written(tmp_path, "text", PAIRS), written(tmp_path, "tsv", PAIRS), teacher(tmp_path, "de", "en")
+    pair, table, forward = (
+        written(tmp_path, "text", PAIRS),
+        written(tmp_path, "tsv", PAIRS),
+        teacher(tmp_path, "de", "en"),
+    )
     for options, message in [
         ({"train": None, "valid": [pair]}, "needs --train"),
         ({"train": [table]}, "name the languages"),
