@@ -184,6 +184,8 @@ rule check_overlap:
     input:
         test=text("{split}"),
         train=rules.filter_text.output.texts,
+        more_sources=[FILTERED_MONOLINGUAL] * bool(STUDY.corpus.monolingual),
+        more_targets=[TARGET_MONOLINGUAL] * bool(STUDY.corpus.target_monolingual),
     output:
         OVERLAP,
     log:
@@ -198,6 +200,7 @@ rule check_overlap:
         job(
             "check_overlap",
             "--name {wildcards.split} --test {input.test:q} --train {input.train:q} --allowed {params.allowed}"
+            " --more-sources {input.more_sources:q} --more-targets {input.more_targets:q}"
             " --record {resources.record:q} --counts {output:q}",
         )
 

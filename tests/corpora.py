@@ -16,6 +16,7 @@ from amortized_nmt.settings.corpus import Corpus
 from amortized_nmt.settings.corpus_files import Reading
 
 DECLARATION = '<?xml version="1.0"?>\n'
+DOCTYPE = '<!DOCTYPE tmx SYSTEM "tmx14.dtd">'
 
 
 def read(split, source="de", target="en", encoding="utf-8"):
@@ -47,7 +48,8 @@ def as_sgml(sentences, docid="a"):
 
 def as_iwslt_xml(sentences):
     padded = segments(f" {each} " for each in sentences)
-    return f'{DECLARATION}<mteval><srcset>\n<doc docid="1">\n<title>No</title>\n{padded}</doc>\n</srcset></mteval>\n'
+    talk = f'<doc docid="1">\n<title>No</title>\n{padded}</doc>\n'
+    return f"{DECLARATION}<mteval><srcset>\n{talk}</srcset></mteval>\n"
 
 
 def as_tags(sentences, talk=7):
@@ -72,7 +74,7 @@ def tmx_of(*units):
         + "</tu>"
         for unit in units
     )
-    return f'{DECLARATION}<!DOCTYPE tmx SYSTEM "tmx14.dtd"><tmx version="1.4"><header/><body>\n{body}</body></tmx>\n'
+    return f'{DECLARATION}{DOCTYPE}<tmx version="1.4"><header/><body>\n{body}</body></tmx>\n'
 
 
 def as_tmx(pairs, languages=("de-DE", "EN")):

@@ -7,6 +7,7 @@ import pytest
 from amortized_nmt.corpus.cleaning import filter_text, filter_words
 from amortized_nmt.corpus.holding_out import draw, hold_out
 from amortized_nmt.corpus.monolingual import filter_monolingual
+from amortized_nmt.corpus.overlap import check_overlap
 from amortized_nmt.corpus.text import chunks, read_lines, read_pairs
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus import HoldOut
@@ -118,3 +119,12 @@ def test_monolingual_text_loses_what_is_empty_held_out_or_repeated(tmp_path, dro
         clean(test)
     with pytest.raises(UserError, match="reads as jsonl"):
         clean(saved(tmp_path, "news.jsonl", '{"text": "One"}\n'))
+
+
+def test_a_later_test_set_is_checked_against_monolingual_text_too(tmp_path):
+    test, train = written(tmp_path, "text", numbered_pairs(4)), [saved(tmp_path, "train", "Satz 4\n")] * 2
+    sources, targets = saved(tmp_path, "de", "Satz 2\n"), saved(tmp_path, "en", "sentence 3\nSatz 1\n")
+    with pytest.raises(UserError, match=r"3 of the 4 pairs .* the first on line 2"):
+        check_overlap(
+            "news", test, train, False, tmp_path / "record", tmp_path / "counts", [sources], [targets]
+        )

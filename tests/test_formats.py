@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from amortized_nmt.errors import UserError
 from corpora import (
+    DOCTYPE,
     WRITERS,
     as_sgml,
     as_tags,
@@ -99,7 +100,7 @@ def test_markup_that_stops_early_or_declares_entities_is_refused(tmp_path, form)
     entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
 
     def with_entities(text):
-        body = text.replace('<!DOCTYPE tmx SYSTEM "tmx14.dtd">', "").split("?>\n")[-1].replace("null", "&e9;")
+        body = text.replace(DOCTYPE, "").split("?>\n")[-1].replace("null", "&e9;")
         return f'<!DOCTYPE x [<!ENTITY e0 "ha">{entities}]>\n{body}'.encode()
 
     with pytest.raises(UserError, match="line 1: declares entities"):
@@ -119,8 +120,9 @@ def test_two_bilingual_files_are_no_source_and_target(tmp_path, form):
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "json", "xml", "sgm", "tmx", "txt"])
 def test_two_files_of_sentences_are_text_whatever_their_names(tmp_path, suffix):
-    texts = WRITERS["text"](PAIRS).values()
-    assert read([saved(tmp_path, f"train.{n}.{suffix}", text) for n, text in enumerate(texts)]) == PAIRS
+    pairs = [("Ja, so", "No; it"), *PAIRS]  # four codes of languages
+    texts = WRITERS["text"](pairs).values()
+    assert read([saved(tmp_path, f"train.{n}.{suffix}", text) for n, text in enumerate(texts)]) == pairs
 
 
 def test_parts_follow_in_order_with_their_own_replacements(tmp_path):
@@ -131,7 +133,7 @@ def test_parts_follow_in_order_with_their_own_replacements(tmp_path):
 
 
 def test_tmx_drops_formatting_codes_and_counts_missing_languages(tmp_path, caplog):
-    marked = '<bpt i="1">&lt;b&gt;</bpt>Sehr<ept i="1">&lt;/b&gt;</ept> <hi>gut</hi>.<ph>&lt;br/&gt;</ph>Ja<!-- no -->!'
+    marked = "<bpt>&lt;b&gt;</bpt>Sehr<ept>&lt;/b&gt;</ept> <hi>gut</hi>.<ph>&lt;br/&gt;</ph>Ja<!-- no -->!"
     units = [
         {"de": marked, "fr": "Non", "en": "\n  Very\n  good\n"},
         {"en": "Alone"},
@@ -162,7 +164,7 @@ def test_regions_are_told_apart_or_the_doubt_is_named(tmp_path):
 )
 def test_xml_is_never_repaired(tmp_path, text, message):
     content = tmx_of({"de": "a", "en": "b"}, {"de": text, "en": "c"}, *[{"de": "a", "en": "b"}] * 1000)
-    for variant in (content, content.replace('<!DOCTYPE tmx SYSTEM "tmx14.dtd">', "")):
+    for variant in (content, content.replace(DOCTYPE, "")):
         with pytest.raises(UserError, match=message):
             read(saved(tmp_path, "c.tmx", variant))
 
@@ -177,10 +179,11 @@ def test_xliff_gives_only_finished_translations(tmp_path):
         return " ".join(f'<mrk mtype="seg" mid="{n}">{text}</mrk>' for n, text in enumerate(texts))
 
     units = [
-        '<source><g id="1">Go</g><x id="2"/>on</source><target>Los</target><alt-trans><target>No</target></alt-trans>',
+        '<source><g id="1">Go</g><x id="2"/>on</source><target>Los</target>',
         "<source>New</source><alt-trans><target>No</target></alt-trans>",
         '<source>Copy</source><target state="needs-translation">Copy</target>',
-        f"<source>A. B.</source><seg-source>{marks('A.', 'B.')}</seg-source><target>{marks('C.', 'D.')}</target>",
+        f"<source>A. B.</source><seg-source>{marks('A.', 'B.')}</seg-source>"
+        f"<target>{marks('C.', 'D.')}</target>",
     ]
     expected = [("Los", "Go on"), ("", "New"), ("", "Copy"), ("C.", "A."), ("D.", "B.")]
     assert read(saved(tmp_path, "c.xlf", xliff_of(units))) == expected
@@ -197,7 +200,8 @@ def test_xliff_says_when_it_assumes_the_target_language(tmp_path, caplog):
 def test_wmts_xml_needs_a_choice_among_references(tmp_path, caplog):
     source = f'<src lang="de">{segments(["Ja", "Nein"])}</src>'
     first, second = f'<ref lang="en" translator="A">{segments(["Yes", "No"])}</ref>', segments(["Aye"])
-    docs = f'<doc>{source}{first}<ref lang="en" translator="B">{second}</ref></doc><doc testsuite="x">{source}{first}</doc>'
+    docs = f'<doc>{source}{first}<ref lang="en" translator="B">{second}</ref></doc>'
+    docs += f'<doc testsuite="x">{source}{first}</doc>'
     file = saved(tmp_path, "c.xml", f"<dataset>{docs}</dataset>")
     with pytest.raises(UserError, match=r"references by A, B\. Choose one as `translator`"):
         read(file)

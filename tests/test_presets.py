@@ -121,7 +121,7 @@ def test_iwslt_from_its_download_to_fairseqs_files(tmp_path):
     with serving(tmp_path) as address:
         settings = re.sub(r"url: \S+/", f"url: {address}/", (folder / "config.yaml").read_text())
         saved(folder, "config.yaml", settings.replace("  hold_out:", "  monolingual: more.de\n  hold_out:"))
-        done = run(folder, "data", "results/iwslt14_de_en/work/filtered/monolingual.de")
+        done = run(folder, "data")
 
     assert {"read_corpus", "filter_words", "hold_out", "binarize"} <= rules_run(done)
     assert f"has sha256 {digest}, which was not checked" in done.stderr
@@ -138,7 +138,7 @@ def test_iwslt_from_its_download_to_fairseqs_files(tmp_path):
         53,
         {"empty": 1, "too_many_words": 1, "word_ratio": 1, "held_out": 2},
     )
-    assert list(read_lines(results / "work" / "filtered" / "monolingual.de")) == ["Neu"]
+    assert list(read_lines(results / "corpus" / "monolingual.de")) == ["Neu"]
 
     # The same files in another order, which Snakemake's comparison of inputs would miss.
     change_config(folder, lambda config: config["corpus"]["test"].reverse())

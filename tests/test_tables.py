@@ -53,6 +53,7 @@ DOUBTFUL = {
     "one side": ("c.de", "Ja, gut.\nNein, danke.\n", {}, "cannot tell what separates"),
     "two separators": ("c.csv", "a,b;c\nd,e;f\n", {}, "cannot tell what separates"),
     "separator in a sentence": ("c.csv", "de,en\nJa, gut,Yes\n", {}, "line 2: has 3 cells, not 2"),
+    "decimal comma": ("c.csv", "en,de\nIt is 1.5,Es ist 1,5\n", {}, "line 2: has 3 cells, not 2"),
     "open quote": ("c.csv", 'de,en\n"Ja,Yes\nNein,No\n', {}, "line 2: a quoted cell is not closed"),
     "cell of two lines": ("c.tsv", 'de\ten\n"Ja\ngut"\tYes\n', {}, "line 2: may have cells in quotation"),
     "late quoting": ("c.tsv", "de\ten\n" + "Ja\tYes\n" * 300 + 'a\t"b ""c"""\n', {}, "line 302: may have"),

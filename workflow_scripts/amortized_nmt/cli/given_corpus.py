@@ -29,13 +29,14 @@ class GivenCorpus:
         encoding: str,
         columns: list[str] | None,
     ) -> None:
+        for split, parts in splits.items():
+            if max(map(len, parts)) > 2:
+                raise UserError(
+                    f"--{split} takes a source and a target file, or one with both. For more, repeat it"
+                )
         source, target = _languages(splits["train"][0], source, target)
         for split, parts in splits.items():
             for files in parts:
-                if len(files) > 2:
-                    raise UserError(
-                        f"--{split} takes a source and a target file, or one with both. For more, repeat it"
-                    )
                 if source != target and list(map(_language_of, files)) == [target, source]:
                     raise UserError(
                         f"--{split}: {files[0]} and {files[1]} seem swapped: {source} comes first"

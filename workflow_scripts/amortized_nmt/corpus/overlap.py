@@ -1,9 +1,10 @@
 """Test sets that join a study after its training corpus was cleaned."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from amortized_nmt.corpus.cleaning import comparable
-from amortized_nmt.corpus.text import read_pairs
+from amortized_nmt.corpus.text import read_lines, read_pairs
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
 from amortized_nmt.stored.atomic import read_json, write_json
@@ -21,16 +22,24 @@ def sets_to_remove(record: Path, names: list[str], source: str) -> list[str]:
 
 
 def check_overlap(
-    name: str, test: list[Path], train: list[Path], allowed: bool, record: Path, counts: Path
+    name: str,
+    test: list[Path],
+    train: list[Path],
+    allowed: bool,
+    record: Path,
+    counts: Path,
+    more_sources: Sequence[Path] = (),
+    more_targets: Sequence[Path] = (),
 ) -> None:
     """Count the test pairs with a side in training. With none, cleaning for this set would change nothing."""
     pairs = [[comparable(side) for side in pair] for pair in read_pairs(test[0], test[1])]
     wanted = [set(side) - {""} for side in zip(*pairs, strict=True)]
-    seen: list[set[str]] = [set(), set()]
-    for pair in read_pairs(train[0], train[1]):
-        for side, sentence in enumerate(map(comparable, pair)):
-            if sentence in wanted[side]:
-                seen[side].add(sentence)
+    seen = [
+        wanted[side].intersection(
+            comparable(line) for text in (train[side], *more) for line in read_lines(text)
+        )
+        for side, more in enumerate([more_sources, more_targets])
+    ]
     lines = [
         number for number, (source, target) in enumerate(pairs, 1) if source in seen[0] or target in seen[1]
     ]

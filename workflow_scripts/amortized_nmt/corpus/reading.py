@@ -14,7 +14,7 @@ from amortized_nmt.corpus.formats.wmt_xml import read_wmt_xml
 from amortized_nmt.corpus.formats.xliff import read_xliff
 from amortized_nmt.corpus.languages import Languages
 from amortized_nmt.corpus.members import Documents
-from amortized_nmt.corpus.text import ENCODING_SETTING, Pair, aligned, as_line, writing_pairs
+from amortized_nmt.corpus.text import ENCODING_SETTING, Pair, aligned, as_line, read_pairs, writing_pairs
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress, log
 from amortized_nmt.settings.corpus_files import CorpusFile, Format, Reading
@@ -62,7 +62,10 @@ def read_split(reading: Reading, encoding_option: str = ENCODING_SETTING) -> Ite
 
 def read_two_files(paths: list[Path], encoding: str) -> Iterator[Pair]:
     """A source and a target file that have no settings of their own."""
-    return _paired(*(Document(CorpusFile(path=str(path)), encoding, ENCODING_SETTING) for path in paths))
+    source, target = (Document(CorpusFile(path=str(path)), encoding, ENCODING_SETTING) for path in paths)
+    if format_of_side(source) == format_of_side(target) == "text":
+        return read_pairs(paths[0], paths[1], encoding)  # the same pairs, sooner
+    return _paired(source, target)
 
 
 def read_monolingual(reading: Reading, side: int, encoding_option: str = ENCODING_SETTING) -> Iterator[str]:

@@ -75,5 +75,6 @@ def _has_fields(document: Document, named: Format) -> bool:
     lines = _first_lines(document)
     if named == "jsonl":
         return all(re.fullmatch(r'\s*\{\s*".*\}\s*', line) for line in lines)
-    titles = max(sum(is_title(cell.strip('"')) for cell in lines[0].split(each)) for each in SEPARATORS)
-    return titles > 1 or all("\t" in line.strip() for line in lines)
+    separators = [each for each in SEPARATORS if 2 * sum(each in line for line in lines) > len(lines)]
+    titles = (sum(is_title(cell.strip('"')) for cell in lines[0].split(each)) for each in separators)
+    return max(titles, default=0) > 1 or all("\t" in line.strip() for line in lines)

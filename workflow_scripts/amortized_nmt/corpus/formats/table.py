@@ -57,7 +57,7 @@ def _read_table(document: Document, languages: Languages, is_csv: bool) -> Itera
                     f"note: {document.name}, line {number}, is skipped as a title or a repeated header"
                 )
             continue
-        if layout.width and len(cells) > layout.width and not _is_aside(cells[layout.width :]):
+        if layout.width and len(cells) > layout.width and any(map(_is_no_credit, cells[layout.width :])):
             raise document.mistake(
                 number,
                 f"has {len(cells)} cells, not {layout.width}. Is {layout.dialect.separator!r} in a "
@@ -176,6 +176,10 @@ def _regular_dialect(document: Document, samples: dict[Dialect, list[Row]]) -> D
         f"{document.name}, line 1: cannot tell what separates two languages in it. If it holds both, set "
         "`separator`; if it holds one, give the source and the target file as a pair"
     )
+
+
+def _is_no_credit(cell: str) -> bool:
+    return bool(cell.strip()) and not _CREDIT.search(cell)
 
 
 def _is_aside(cells: list[str]) -> bool:
