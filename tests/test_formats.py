@@ -141,7 +141,7 @@ def test_tmx_drops_formatting_codes_and_counts_missing_languages(tmp_path, caplo
     ]
     file = saved(tmp_path, "c.tmx", tmx_of(*units).encode("utf-16"))
     assert read(file) == [("Sehr gut. Ja!", "Very good"), ("", "Alone"), ("c", "a b")]
-    assert "1 records lack a language, the first on line 7" in caplog.text
+    assert "missing in 1 of its records, first on line 7" in caplog.text
 
 
 def test_regions_are_told_apart_or_the_doubt_is_named(tmp_path):

@@ -23,6 +23,11 @@ READABLE = {
     "tsv from pandas": ("c.tsv", as_csv(PAIRS, delimiter="\t"), {}),
     "tsv from R": ("c.txt", as_csv(PAIRS, delimiter="\t", quoting=csv.QUOTE_ALL), {}),
     "no header": ("c.tsv", GERMAN_FIRST, {}),
+    "semicolons alone": (
+        "c.csv",
+        'Ja, gut.;Yes, fine.\n"Er sagt ""nein"".";"He says ""no""."\nWo?;Where?',
+        {},
+    ),
     "order in the name": ("c.eng-deu.txt", ENGLISH_FIRST, {}),
     "credits": ("c.tsv", rows("{de}\t{en}\tCC-BY 2.0 #{n} (a name)"), {}),
     "roles": ("c.tsv", f"target\tsource\n{ENGLISH_FIRST}", {}),
@@ -79,7 +84,7 @@ def test_what_is_assumed_or_skipped_is_said(tmp_path, caplog):
     joined = saved(tmp_path, "c.tsv", "de\ten\na\tb\n\nde\ten\nc\nd\te\n")
     assert read(joined) == [("a", "b"), ("", ""), ("c", ""), ("d", "e")]
     assert "line 4, is skipped" in caplog.text
-    assert "1 records lack a language, the first on line 5" in caplog.text
+    assert "missing in 1 of its records, first on line 5" in caplog.text
 
 
 def test_cells_are_split_before_they_are_normalised_or_joined(tmp_path):

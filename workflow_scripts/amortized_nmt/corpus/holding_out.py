@@ -21,7 +21,7 @@ def hold_out(
     raw: list[Path], encoding: str, settings: HoldOut, splits: list[str], texts: list[Path], counts: Path
 ) -> None:
     """`texts` are the source and target of the remaining training pairs, and then of each of `splits`."""
-    by_seed = [split for split in ("test", "valid") if split in splits]
+    by_seed: list[str] = [split for split in ("test", "valid") if split in splits]
     if settings.valid_every:
         by_seed.remove("valid")
 

@@ -100,7 +100,8 @@ def _in_a_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-_Path, _Settings = Annotated[FileName, Tag("<path>")], Annotated[CorpusFile, Tag("<settings>")]
+_Path = Annotated[FileName, Tag("<path>")]
+_Settings = Annotated[CorpusFile, Tag("<settings>")]
 File = Annotated[
     _Path | _Settings,
     Discriminator(_shape, custom_error_type="file", custom_error_message="should be one file, not a list"),

@@ -40,7 +40,8 @@ def read_sgml(document: Document) -> Iterator[Segment]:
 
 
 class _SegmentParser(HTMLParser):
-    CDATA_CONTENT_ELEMENTS = ("seg",)  # so that a typed <unk> or <script> is text
+    # So that a typed <unk> or <script> is text.
+    CDATA_CONTENT_ELEMENTS = ("seg",)  # type: ignore[misc]
 
     def __init__(self, document: Document) -> None:
         super().__init__()

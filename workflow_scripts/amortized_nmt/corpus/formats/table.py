@@ -160,14 +160,12 @@ def _usual_width(rows: list[Row]) -> tuple[int, float]:
 
 def _regular_dialect(document: Document, samples: dict[Dialect, list[Row]]) -> Dialect:
     """Without a header, the separator is the one that nearly every row has. Sentences seldom have a TAB."""
-    fitting = []
+    fitting, nearly_all = [], 0.8 * max(map(len, samples.values()))
     for dialect, rows in samples.items():
         width, share = _usual_width(rows)
         if share >= 0.5 and (dialect.separator == "\t" or len(samples) == 1):
             return dialect
-        if width > 1 and sum(len(cells) == width for _, cells in rows) >= min(
-            0.9 * len(rows), max(len(rows) - 1, 2)
-        ):
+        if width > 1 and sum(len(cells) == width for _, cells in rows) >= nearly_all:
             fitting.append(dialect)
     # In a file that is not called a table, commas are more likely those of sentences in one language.
     if len(fitting) == 1 and (document.settings.format or document.suffix in (".csv", ".tsv")):
