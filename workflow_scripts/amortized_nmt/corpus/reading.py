@@ -115,8 +115,8 @@ def _bilingual(document: Document, languages: Languages) -> Iterator[Pair]:
         yield _line(source or "", document, number), _line(target or "", document, number)
     if incomplete:
         log.warning(
-            f"warning: {document.name}: a language is missing in {incomplete:,} of its records, first on line "
-            f"{first_incomplete}. That side is read as empty"
+            f"warning: {document.name}: a language is missing in {incomplete:,} of its records, first on "
+            f"line {first_incomplete}. That side is read as empty"
         )
 
 
