@@ -2,14 +2,39 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from amortized_nmt.corpus.reading import read_two_files
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.corpus.text import Pair, read_lines, read_pairs, writing_pairs
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress, log
+from amortized_nmt.settings.words import WordLimits
 from amortized_nmt.stored.atomic import read_json, write_json
+
+
+def filter_words(raw: list[Path], encoding: str, limits: WordLimits, texts: list[Path], counts: Path) -> None:
+    """The checks of Moses' clean-corpus-n.perl. The text is split only to count its words."""
+    splitters: list[Callable[[str], list[str]]] = [str.split, str.split]
+    if limits.moses:
+        from amortized_nmt.corpus.moses import Tokeniser  # here, because it is slow to import
+
+        splitters = [Tokeniser(limits.moses, language).words for language in limits.languages]
+
+    def reason_to_drop(pair: Pair) -> str | None:
+        fewer, more = sorted(len(split(side)) for split, side in zip(splitters, pair, strict=True))
+        if not fewer:
+            return "empty"
+        if limits.max_words is not None and more > limits.max_words:
+            return "too_many_words"
+        if limits.max_word_ratio is not None and more / fewer > limits.max_word_ratio:
+            return "word_ratio"
+        return None
+
+    reasons = ["empty", "too_many_words", "word_ratio"]
+    _, dropped = _filter(read_two_files(raw, encoding), reason_to_drop, reasons, texts, raw[0])
+    write_json(counts, dropped)
 
 
 def filter_text(
@@ -21,11 +46,15 @@ def filter_text(
     drop_duplicates: bool,
     texts: list[Path],
     counts: Path,
+    earlier_counts: Sequence[Path] = (),
 ) -> None:
-    """The checks that come before subwords are learned. `tests` alternates sources and targets."""
+    """The checks that come before subwords are learned. `tests` alternates sources and targets.
+
+    `earlier_counts` are those of the steps that took pairs out of `raw`, by reason.
+    """
     held_out = {
-        "in_test": [_sentences(tests[side::2]) for side in (0, 1)],
-        "in_valid": [_sentences([path]) for path in valid],
+        "in_test": [sentences_of(tests[side::2]) for side in (0, 1)],
+        "in_valid": [sentences_of([path]) for path in valid],
     }
     overlap = Counter(dict.fromkeys(held_out, 0))
     seen: set[bytes] = set()
@@ -41,19 +70,15 @@ def filter_text(
                 if remove_held_out:
                     return name
                 break
-        if drop_duplicates:
-            digest = hashlib.blake2b(f"{source}\n{target}".encode(), digest_size=12).digest()
-            if digest in seen:
-                return "duplicate"
-            seen.add(digest)
-        return None
+        return "duplicate" if drop_duplicates and is_repeat(f"{source}\n{target}", seen) else None
 
     reasons = ["empty", *held_out, "duplicate"]
-    kept, dropped = _filter(read_pairs(raw[0], raw[1], encoding), reason_to_drop, reasons, texts, raw[0])
+    kept, dropped = _filter(read_two_files(raw, encoding), reason_to_drop, reasons, texts, raw[0])
+    totals: Counter[str] = Counter()
+    for step in (*map(read_json, earlier_counts), dropped):
+        totals.update(step)
     kept_overlap = 0 if remove_held_out else overlap.total()
-    write_json(
-        counts, {"read": kept + sum(dropped.values()), "dropped": dropped, "held_out_kept": kept_overlap}
-    )
+    write_json(counts, {"read": kept + totals.total(), "dropped": totals, "held_out_kept": kept_overlap})
 
 
 def filter_lengths(
@@ -81,7 +106,7 @@ def filter_lengths(
     summary = read_json(earlier_counts)
     summary["dropped"].update(dropped)
     write_json(counts, {**summary, "kept": kept})
-    log.info(f"kept {kept:,} of {summary['read']:,} training pairs; dropped: {_listed(summary['dropped'])}")
+    log.info(f"kept {kept:,} of {summary['read']:,} training pairs; dropped: {listed(summary['dropped'])}")
 
 
 def _filter(
@@ -103,12 +128,12 @@ def _filter(
             progress.advance()
         if not kept:
             raise UserError(
-                f"no training pair of {origin} is left after cleaning; dropped: {_listed(dropped)}"
+                f"no training pair of {origin} is left after cleaning; dropped: {listed(dropped)}"
             )
     return kept, dropped
 
 
-def _listed(dropped: dict[str, int]) -> str:
+def listed(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count) or "none"
 
 
@@ -116,5 +141,16 @@ def comparable(sentence: str) -> str:
     return " ".join(sentence.split())
 
 
-def _sentences(paths: list[Path]) -> set[str]:
+def digest_of(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=12).digest()
+
+
+def is_repeat(text: str, seen: set[bytes]) -> bool:
+    """Whether `seen` has met the text before. It has afterwards."""
+    before = len(seen)
+    seen.add(digest_of(text))
+    return len(seen) == before
+
+
+def sentences_of(paths: list[Path]) -> set[str]:
     return {comparable(line) for path in paths for line in read_lines(path)}
