@@ -3,7 +3,8 @@
 
 study: demo                       # results go to results/<study>/
 seeds: [1]                        # every model is trained once for each
-systems: [greedy, beam, bsr, kd, kd_beam, il, q, nat, nat_mlm, nat_mrt]  # what the report compares
+systems: [greedy, beam, bsr, kd, kd_beam, il, q, kd_int8, nat, nat_mlm, nat_mrt]  # what the report compares
+external: {}                      # translations from elsewhere, as name: file of the test set
 
 corpus:
   source: de                      # language codes; they name files and choose BLEU's tokeniser
@@ -14,9 +15,16 @@ corpus:
     test: 500
     seed: 1                       # of the generator
     omission: 0.5                 # the chance that a training target leaves out a detail of its source
-  # train: [train.de, train.en]   # source and target: a sentence a line, plain, .gz, .xz or .bz2
-  # valid: [valid.de, valid.en]   # a file may also be {url: ..., sha256: ...}
-  # test: [test.de, test.en]
+  # train: [train.de, train.en]   # source and target; one TSV, CSV, JSON Lines, TMX or XLIFF file; or a list of such parts
+  # valid: [valid.de, valid.en]   # a file may be {path: ...} or {url: ..., sha256 or md5: ..., name: ...}, with the options
+  # test: [test.de, test.en]      # member, format, encoding, columns, header, separator, quoted, translator and replace
+  hold_out:                       # how a valid or test set without files is drawn from train
+    valid: null                   # pairs; null is a twentieth, up to 2,000
+    test: null
+    seed: 1
+    valid_every: null             # every Nth pair for validation, in place of a draw
+  monolingual: []                 # files of more sources, for the pseudo-corpus
+  target_monolingual: []          # files of more targets, for the language model
   more_tests: {}                  # further test sets, as name: [source file, target file]
   allow_overlap: []               # those added to a running study that may share sentences with training
   folder: null                    # where relative paths start, and where to look in place of a download
@@ -25,14 +33,18 @@ corpus:
 cleaning:                         # of training pairs only
   max_length: 80                  # subwords on either side
   max_length_ratio: null          # the longer side over the shorter, or null for no limit
+  max_words: null                 # on either side; Moses' tokens with subwords.moses
+  max_word_ratio: null            # the same ratio, in words
   remove_held_out: true           # drop pairs that share a side with a validation or test set
   drop_duplicates: false          # keep only the first of identical pairs
 
-subwords:                         # one SentencePiece vocabulary for both languages
+subwords:                         # one subword model for both languages
   size: 1200
-  algorithm: bpe                  # or unigram
+  algorithm: bpe                  # or unigram, both SentencePiece's; or subword_nmt
   character_coverage: 0.9999      # rarer characters are spelt in bytes
   sample_sentences: 2000000       # the most that it is learned from
+  joint_dictionary: true          # with subword_nmt, false gives each language its own
+  moses: null                     # with subword_nmt: {lowercase, normalise_punctuation, split_hyphens, escape, strip_diacritics}
 
 model:                            # a fairseq transformer, the same for teachers and students
   width: 64
@@ -42,6 +54,7 @@ model:                            # a fairseq transformer, the same for teachers
   decoder_layers: 2
   pre_norm: true                  # layer norm before each sublayer, not after it
   tied_embeddings: all            # all, output (decoder input and output only) or none
+  learned_positions: null         # how many; null is sinusoidal
 
 training:
   learning_rate: 5e-3             # Adam's, at its peak
@@ -58,9 +71,14 @@ training:
   clip_norm: 1                    # of the gradient; 0 is no clipping
   precision: auto                 # bf16 where the device has it, else fp32; or name one
 
+teachers: null                    # {forward: MODEL, reverse: MODEL} trains none, and replaces `model` and `subwords`
+
+language_model: null              # {} adds its term to the reward; or {folder, model, training, weight}
+
 # Any value under kd, il or q may be a list. Each combination is trained, and the best validation BLEU wins.
 kd:
   training: {}                    # changes to `training` for kd and kd_beam
+  model: null                     # changes to `model` for them and il; or deep_shallow
 
 il:                               # imitation learning, from kd
   p: 0.5                          # the chance that a batch has the student's own prefixes, not BSR's
@@ -102,6 +120,9 @@ q:                                # Q learning, from the forward teacher
     warmup_updates: 20
     max_updates: 800
     batch_tokens: 800
+
+q_variants:                       # the systems q_references, q_bsr and q_ensemble
+  added_share: 0.2                # of their own kind of trajectory
 
 nat:                              # the non-autoregressive masked language model
   data: bsr                       # the pseudo-corpus that it learns from; or beam, or references
@@ -147,15 +168,21 @@ rerank:                           # one value, or a list to tune on validation B
 
 pseudo_corpus:
   shards: 2                       # jobs that share the search of the training sources
+  monolingual_shards: null        # the same for monolingual ones; null is `shards`
 
 bleu:
   tokenizer: null                 # sacrebleu's name for one, or null for its choice by target language
   source_tokenizer: null          # the same for the reverse teacher's validation
   lowercase: false
+  chrf_lowercase: false
 
 evaluation:
   bootstrap_samples: 1000         # behind each interval
   speed_sentences: 500            # how many test sentences are timed
+  bucket_width: null              # source subwords in each length bucket; null suits the test set
+  bleurt: null                    # a checkpoint's name on the hub, or its folder
+  comet: null
+  published: null                 # shows the paper's figures for iwslt14_de_en, wmt16_ro_en or wmt14_de_en
 
 resources:                        # a change here reruns nothing but timings
   device: auto                    # a GPU if there is one; or cpu, or cuda

@@ -24,8 +24,8 @@ for name, *words in json.loads(sys.argv[1]):
     importlib.import_module(f"fairseq_cli.{name}").cli_main()
 """
 _TRAIN = (
-    "--optimizer adam --lr 5e-3 --lr-scheduler inverse_sqrt --warmup-updates 30 --max-tokens 500 --dropout 0 --cpu "
-    "--no-epoch-checkpoints --disable-validation --num-workers 0 --log-format none --clip-norm 1"
+    "--optimizer adam --lr 5e-3 --lr-scheduler inverse_sqrt --warmup-updates 30 --max-tokens 500 --cpu "
+    "--dropout 0 --no-epoch-checkpoints --disable-validation --num-workers 0 --log-format none --clip-norm 1"
 )
 _LAYERS = "--{0}-layers 1 --{0}-embed-dim 32 --{0}-ffn-embed-dim 64 --{0}-attention-heads 2"
 _PAIR = f"--arch transformer {_LAYERS.format('encoder')} {_LAYERS.format('decoder')}"
@@ -37,7 +37,7 @@ _GENERATE = (
 MODELS = {  # its data, languages and form
     "forward": ("bpe", "de", "en", f"{_PAIR} {_LEARNED} --max-update 200"),
     "reverse": ("bpe", "en", "de", f"{_PAIR} --share-decoder-input-output-embed --max-update 120"),
-    "pieces": ("spm", "de", "en", f"{_PAIR} {_PRE_NORM} --max-update 120"),
+    "pieces": ("spm", "de", "en", f"{_PAIR} {_PRE_NORM} --max-update 200"),
 }
 BEAM = 4
 
@@ -55,7 +55,7 @@ class StockModels:
         ]
         commands += [
             "preprocess --only-source --trainpref train.spm.en --validpref test.spm.en --destdir text",
-            f"train text --task language_modeling --arch transformer_lm {_LAYERS.format('decoder')} {_TRAIN} "
+            f"train text --task language_modeling --arch transformer_lm_big {_LAYERS.format('decoder')} {_TRAIN} "
             "--decoder-input-dim 32 --decoder-output-dim 32 --sample-break-mode eos --tokens-per-sample 200 "
             "--max-update 40 --save-dir lm",
         ]
@@ -85,7 +85,7 @@ class StockModels:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(raw["train.de"] + raw["train.en"]),
             model_writer=learned,
-            vocab_size=400,
+            vocab_size=400, model_type='bpe',
             minloglevel=2,
         )
         self.subwords["spm"].write_bytes(learned.getvalue())

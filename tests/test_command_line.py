@@ -109,11 +109,10 @@ def test_init_defaults_to_the_demo_and_never_overwrites(tmp_path):
 def test_init_and_run_refuse(tmp_path):
     words = own_corpus(tmp_path)
     for arguments, message in [
-        (["init", "new", "--preset", "tiny"], "choose from demo, multi30k"),
+        (["init", "new", "--preset", "tiny"], "choose from demo, iwslt14_de_en"),
         (["init", "new", "--preset", "small"], "holds no data"),
-        (["init", "new", *words[:6]], "--test needs two files"),
         (["init", "new", *words, "--source", "en", "--target", "no"], "seem swapped"),
-        (["init", "new", *words[:-1], "train.en"], "has 2 lines but train.en has 3"),
+        (["init", "new", *words[:-1], "train.en"], "train.en has 3"),
         (["run", "new"], "new has no config.yaml"),
     ]:
         assert_refused(cli(*arguments, cwd=tmp_path), message)

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from itertools import product
 from statistics import fmean, stdev
 
@@ -109,20 +110,19 @@ def test_scores_and_intervals_equal_the_sacrebleu_commands(tmp_path, corpus, ble
 
 def test_p_values_equal_the_sacrebleu_commands(tmp_path, corpus):
     references, systems = corpus.texts["test"][1], ["greedy", "beam", "bsr", "kd"]
-    score(tmp_path, references, {1: 4}, systems=systems)
+    scores, _ = score(tmp_path, references, {1: 4}, systems=systems)
     ours, seen = comparisons(tmp_path), set()
     for baseline in ("beam", "bsr"):
         order = [baseline, *(name for name in systems if name != baseline)]
         files = (tmp_path / "seed1" / "test" / f"{name}.txt" for name in order)
-        words = [references, "-i", *files, "-m", "bleu", "chrf", "ter", "--paired-bs", "-f", "json"]
-        base, *rows = json.loads(command("sacrebleu", *words).stdout)
-        for (system, row), (metric, name) in product(
-            zip(order[1:], rows, strict=True), {"bleu": "BLEU", "chrf": "chrF2", "ter": "TER"}.items()
+        words = [references, "-i", *files, "-m", "bleu", "chrf", "ter", "--paired-bs", "-f", "text"]
+        theirs = re.findall(r"\(p = ([\d.]+)\)", command("sacrebleu", *words).stdout)
+        for (system, metric), printed in zip(
+            product(order[1:], ["bleu", "chrf", "ter"]), theirs, strict=True
         ):
             difference, low, high, p = ours[system, baseline, metric]
-            assert p == row[name]["p_value"]
-            assert low < difference == pytest.approx(row[name]["score"] - base[name]["score"])
-            assert difference < high
+            assert f"{p:.4f}" == printed
+            assert low < difference == scores[system, 1, metric] - scores[baseline, 1, metric] < high
             seen.add(p)
     assert len(seen) > 6
 

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from amortized_nmt.cli.given_corpus import GivenCorpus
-from amortized_nmt.cli.packaged import WORKFLOW
 from amortized_nmt.errors import UserError
+from amortized_nmt.packaged import WORKFLOW
 from amortized_nmt.progress import log
 from amortized_nmt.settings.loading import validate_study, with_bases
 from amortized_nmt.stored.atomic import publishing_text

@@ -101,6 +101,12 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument(
         "--monolingual", type=Path, nargs="+", action="extend", metavar="FILE", help="more source sentences"
     )
+    init.add_argument(
+        "--columns",
+        nargs=2,
+        metavar=("SOURCE", "TARGET"),
+        help="of a file that holds both: titles, or numbers from 1",
+    )
     for teacher in ("forward", "reverse"):
         init.add_argument(f"--{teacher}", type=Path, metavar="MODEL", help="a trained teacher: see `import`")
 

@@ -6,8 +6,8 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
-from amortized_nmt.cli.packaged import WORKFLOW
 from amortized_nmt.errors import UserError
+from amortized_nmt.packaged import WORKFLOW
 from amortized_nmt.settings.checks import check_files
 from amortized_nmt.settings.loading import load_study
 

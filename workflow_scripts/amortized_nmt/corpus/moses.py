@@ -24,6 +24,8 @@ class Tokeniser:
         if self._strips:
             line = unicodedata.normalize("NFC", _DIACRITICS.sub("", unicodedata.normalize("NFD", line)))
         words = self._tokeniser.tokenize(line, settings.split_hyphens, escape=settings.escape)
+        if words and words[-1].endswith(".") and words[-1].strip(".") and not words[-1].endswith(".."):
+            words[-1:] = words[-1][:-1], "."  # Moses' own script splits a line's last one, even of "U.S."
         # Last, since the case of the next word says whether a full stop ends a sentence.
         return [word.lower() for word in words] if settings.lowercase else words
 

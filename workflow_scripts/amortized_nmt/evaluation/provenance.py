@@ -3,9 +3,9 @@
 import json
 import subprocess
 from importlib.metadata import distribution, version
-from pathlib import Path
 
 import amortized_nmt
+from amortized_nmt.packaged import WORKFLOW
 
 _LIBRARIES = ("fairseq", "torch", "sacrebleu", "sentencepiece", "snakemake", "ctranslate2")
 
@@ -16,14 +16,13 @@ def versions() -> dict[str, str]:
 
 def commit() -> str | None:
     """Of the clone that the package runs from, or of the git URL that it was installed from."""
-    top = Path(amortized_nmt.__file__).resolve().parents[2]
-    if not (top / ".git").exists():
+    if not (WORKFLOW / ".git").exists():
         origin = json.loads(distribution("amortized-nmt").read_text("direct_url.json") or "{}")
         return origin.get("vcs_info", {}).get("commit_id")
     words = [
         "git",
         "-C",
-        str(top),
+        str(WORKFLOW),
         "describe",
         "--always",
         "--abbrev=40",

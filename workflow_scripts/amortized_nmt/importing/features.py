@@ -18,7 +18,7 @@ _ARCHITECTURES = re.compile(r"transformer(_(lm|iwslt|wmt|vaswani|tiny)\w*)?")
 _SWITCHES = [
     *("no_scale_embedding", "no_token_positional_embeddings", "layernorm_embedding", "adaptive_input"),
     *("adaptive_softmax_cutoff", "character_embeddings", "cross_self_attention", "no_cross_attention"),
-    *("no_decoder_final_norm", "scale_attn", "scale_fc", "scale_heads", "scale_resids", "base_layers"),
+    *("scale_attn", "scale_fc", "scale_heads", "scale_resids", "base_layers"),
     *("add_bos_token", "prepend_bos", "encoder_xformers_att_config", "decoder_xformers_att_config"),
     *("encoder_layers_to_keep", "decoder_layers_to_keep", "self_target", "past_target"),
 ]
@@ -90,7 +90,7 @@ def _stack_form(checkpoint: Checkpoint, stack: str) -> dict[str, object]:
         "width": width,
         "feed_forward": feed_forward,
         "heads": checkpoint.settings[f"{stack}_attention_heads"],
-        "pre_norm": f"{stack}.layer_norm.weight" in weights,
+        "pre_norm": bool(checkpoint.settings.get(f"{stack}_normalize_before")),
         "learned_positions": f"{stack}.embed_positions.weight" in weights,
     }
 

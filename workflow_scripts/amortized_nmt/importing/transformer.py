@@ -31,6 +31,7 @@ from amortized_nmt.training.saving import write_model
 # isort: split
 from fairseq import models
 from fairseq.data import Dictionary
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
 
 def import_checkpoint(
@@ -74,6 +75,8 @@ def import_checkpoint(
         )
     longest = _longest_source(form, max_length)
     arguments = model_arguments(kind, languages, form, longest)
+    if kind == "language":  # fairseq's larger ones are pre-norm with no last norm
+        arguments.no_decoder_final_norm = "decoder.layer_norm.weight" not in stock.weights
     model = _loaded(arguments, stock.weights, form, dictionaries, checkpoint)
     tokenising = moses_for(
         dictionaries[0] + dictionaries[1], segmenter, moses, lowercase, normalise_punctuation
@@ -141,7 +144,7 @@ def _loaded(
         for piece in own:
             dictionary.add_symbol(piece)
     task = SimpleNamespace(source_dictionary=dictionaries[0], target_dictionary=dictionaries[1])
-    model = models.ARCH_MODEL_REGISTRY[arguments.arch].build_model(arguments, task)
+    model = models.build_model(convert_namespace_to_omegaconf(arguments).model, task)
     rows = PAD + 1 + (form.learned_positions or 0)  # of the shorter table, if the two differ
     weights = {
         name: each[:rows] if name.endswith("embed_positions.weight") else each

@@ -11,8 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from amortized_nmt.cli.packaged import WORKFLOW
 from amortized_nmt.errors import ExpectedError, UserError
+from amortized_nmt.packaged import WORKFLOW
 from amortized_nmt.progress import log
 from amortized_nmt.stored.atomic import publishing_text
 from amortized_nmt.stored.locks import locked

@@ -149,7 +149,8 @@ class Network:
             if self.encoder_layers
         ]
         self.encoder_norm = norm("encoder.layer_norm") if pre_norm and self.encoder_layers else None
-        self.decoder_norm = norm("decoder.layer_norm") if pre_norm else None
+        has_last_norm = self.encoder_layers or "decoder.layer_norm.weight" in weights
+        self.decoder_norm = norm("decoder.layer_norm") if pre_norm and has_last_norm else None
 
         output = tensor("decoder.output_projection.weight")
         self.vocabulary_size, self.width = output.shape

@@ -11,9 +11,7 @@ from amortized_nmt.settings.schema import STUDENT_BLOCKS, Study
 def described(study: Study) -> dict[str, Any]:
     """Fit to publish: with no path, and nothing of the site."""
     settings = study.model_dump(exclude={"resources", "slurm"})
-    settings["corpus"] = (
-        study.corpus.described() if hasattr(study.corpus, "described") else study.corpus.model_dump()
-    )
+    settings["corpus"] = study.corpus.described()
     settings["external"] = {name: _file_names(files) for name, files in study.external.items()}
     settings["evaluation"] |= checkpoint_names(study)
     if study.teachers:

@@ -54,9 +54,9 @@ def train_language_model(
     checkpoint_minutes: float = 10,
     devices: int = 1,
 ) -> None:
-    """fairseq's language models are always pre-norm, and have one embedding at most to tie."""
+    """It has the decoder of `architecture`, and so no source embeddings to tie."""
     tying = "none" if architecture.tied_embeddings == "none" else "output"
-    form = architecture.model_copy(update={"pre_norm": True, "tied_embeddings": tying})
+    form = architecture.model_copy(update={"tied_embeddings": tying})
     unused = BleuForLanguage(language=language, tokenizer="none")
     what = (data, [valid] * 2, subwords, [language] * 2, form, training, unused, max_length, seed)
     launch(Job(*what, state, model, device, checkpoint_minutes, devices, kind="language"), LanguageTask)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-_SITE = Path(__file__).resolve().parents[2]
+_SITE = Path(__file__).resolve().parents[1]
 _INSTALLED = _SITE / "amortized_nmt_workflow"
 
 WORKFLOW = _INSTALLED if _INSTALLED.is_dir() else _SITE.parent
