@@ -14,6 +14,7 @@ run: $(INSTALLED)
 	@$(BIN)/snakemake show --cores 1 --quiet all
 
 test: $(INSTALLED)
+	$(BIN)/python -m amortized_nmt.learned.environment
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # Needs root and Debian's SLURM: see slurm/local-cluster.

@@ -19,9 +19,10 @@ torch.set_num_threads(1)
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process has the smoke study and the other the tiny models, so that neither is made twice."""
+    """Tests that share the smoke study stay in one process, and so do those that share the tiny models."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("study" if "study" in item.fixturenames else "models"))
+        shared = [name for name in ("study", "corpus") if name in item.fixturenames]
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.name))
 
 
 @pytest.fixture(scope="session")

@@ -85,7 +85,8 @@ class StockModels:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(raw["train.de"] + raw["train.en"]),
             model_writer=learned,
-            vocab_size=400, model_type='bpe',
+            vocab_size=400,
+            model_type="bpe",
             minloglevel=2,
         )
         self.subwords["spm"].write_bytes(learned.getvalue())

@@ -176,7 +176,10 @@ def setting(**values):
             lambda content: content["model"].update({"encoder.adapter.weight": torch.ones(2)}),
             "encoder.adapter.weight",
         ),
-        (lambda content: content["model"].pop("decoder.layer_norm.weight"), "no weight decoder.layer_norm.weight"),
+        (
+            lambda content: content["model"].pop("decoder.layer_norm.weight"),
+            "no weight decoder.layer_norm.weight",
+        ),
         (
             lambda content: content["model"]["decoder.layers.0.fc1.bias"].fill_(torch.nan),
             "fc1.bias is not finite",

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import zipfile
 from itertools import product
 
 import pytest
@@ -40,7 +41,7 @@ def test_the_promised_files_line_up(results):
 
 
 @pytest.mark.parametrize("split", ["test", "odd"])
-def test_every_bleu_and_chrf_is_the_sacrebleu_commands(results, split):
+def test_every_bleu_chrf_and_ter_is_the_sacrebleu_commands(results, split):
     scores = scores_in(results)
     for system in SYSTEMS:
         files = (
@@ -48,8 +49,8 @@ def test_every_bleu_and_chrf_is_the_sacrebleu_commands(results, split):
             "-i",
             results / "translations" / "seed1" / split / f"{system}.txt",
         )
-        theirs = json.loads(command("sacrebleu", *files, "-m", "bleu", "chrf", "-b", "-w", 6).stdout)
-        assert [scores[system, split, "bleu"], scores[system, split, "chrf"]] == pytest.approx(
+        theirs = json.loads(command("sacrebleu", *files, "-m", "bleu", "chrf", "ter", "-b", "-w", 6).stdout)
+        assert [scores[system, split, name] for name in ("bleu", "chrf", "ter")] == pytest.approx(
             theirs, abs=1e-6
         )
 
@@ -89,7 +90,7 @@ def test_the_report_shows_the_scores_and_says_synthetic(study, results):
     assert all(
         "synthetic" in path.read_text() for path in [results / "report.html", *results.glob("tables/*.md")]
     )
-    assert not re.search(r'(src|href)="(?!data:)', page)
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
 def test_the_best_point_of_a_grid_is_the_student_and_is_shown(results):
@@ -149,18 +150,29 @@ def test_estimate_prints_hours_disk_and_shards_and_trains_nothing(copy):
 
 def test_the_page_escapes_text_gives_its_caveats_and_needs_no_torch(results, tmp_path):
     summary = read_json(results / "summary.json")
-    summary["timings"][0]["device"] = "<script>&"
+    summary["timings"][0]["device"] = "<script>&&"
     summary["models"][-1]["method"]["shares"]["bsr"] = 0.4
     write_json(tmp_path / "summary.json", summary)
-    inputs = results / "intervals.tsv", results / "tuning.tsv", tmp_path / "summary.json"
     build_report(
-        *inputs, [], [tmp_path / "quality_speed.svg", tmp_path / "curves.svg"], tmp_path / "page.html", []
+        [results / "intervals.tsv", results / "tuning.tsv", tmp_path / "summary.json"], tmp_path / "page.html"
     )
-    for text in ("&lt;script&gt;&amp;", "speeds are from different devices", "the trajectories of bsr."):
+    for text in ("&lt;script&gt;&amp;&amp;", "speeds are from different devices", "the trajectories of bsr."):
         assert text in (tmp_path / "page.html").read_text()
         assert text not in (results / "report.html").read_text()
     code = "import sys, amortized_nmt.report.build; print('torch' in sys.modules)"
     assert command(sys.executable.rsplit("/")[-1], "-c", code).stdout == "False\n"
+
+
+def test_snakemakes_own_report_has_a_caption_for_every_item(copy):
+    done = run(copy, "--report", "archive.zip")
+    assert done.returncode == 0, done.stderr
+    with zipfile.ZipFile(copy / "archive.zip") as archive:
+        (page,) = (
+            archive.read(name).decode() for name in archive.namelist() if name == "archive/report.html"
+        )
+    items = json.JSONDecoder().raw_decode(page[page.index("var results = ") + len("var results = ") :])[0]
+    assert len(items) > 20
+    assert len({each["caption"] for each in items.values()}) == len(items)
 
 
 def test_a_missing_file_is_refused_though_an_earlier_corpus_is_there(study):
@@ -190,6 +202,8 @@ def test_a_missing_tokeniser_stops_before_any_job(study):
             "tune_nat",
             "train_teacher",
         ),
+        (["export"], "convert", "fetch_checkpoint"),
+        (["--config", "evaluation={comet: some/name}"], "learned_metric", "convert"),
         (["evaluate"], "scores", "build_report"),
         (["fetch", "--configfile", ROOT / "studies" / "multi30k.yaml"], "download", "synthesize"),
         (["--config", "systems=[greedy,bsr]"], "build_report", "scatter"),
