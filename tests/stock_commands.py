@@ -55,7 +55,8 @@ class StockModels:
         ]
         commands += [
             "preprocess --only-source --trainpref train.spm.en --validpref test.spm.en --destdir text",
-            f"train text --task language_modeling --arch transformer_lm_big {_LAYERS.format('decoder')} {_TRAIN} "
+            f"train text --task language_modeling --arch transformer_lm_big {_TRAIN} "
+            f"{_LAYERS.format('decoder')} "
             "--decoder-input-dim 32 --decoder-output-dim 32 --sample-break-mode eos --tokens-per-sample 200 "
             "--max-update 40 --save-dir lm",
         ]
