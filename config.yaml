@@ -73,7 +73,7 @@ training:
 
 teachers: null                    # {forward: MODEL, reverse: MODEL} trains none, and replaces `model` and `subwords`
 
-language_model: null              # {} adds its term to the reward; or {folder, model, training, weight}
+language_model: false             # true adds its term to the reward; or {folder, model, training, weight}
 
 # Any value under kd, il or q may be a list. Each combination is trained, and the best validation BLEU wins.
 kd:
@@ -160,7 +160,7 @@ nat:                              # the non-autoregressive masked language model
 
 search:
   baseline_beam: 5                # for the systems beam and kd_beam
-  precision: fp32                 # or bf16, fp16 (GPU) or auto; rewards in tables are always fp32
+  precision: fp32                 # or bf16, fp16 (GPU), int8 (processor) or auto; rewards in tables are always fp32
 
 rerank:                           # one value, or a list to tune on validation BLEU
   gamma: [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3, 1.5]  # the weight of the reverse model
@@ -169,6 +169,8 @@ rerank:                           # one value, or a list to tune on validation B
 pseudo_corpus:
   shards: 2                       # jobs that share the search of the training sources
   monolingual_shards: null        # the same for monolingual ones; null is `shards`
+  precision: null                 # of these searches alone; null is search.precision
+  prune: true                     # spare the reverse scoring of candidates that cannot win
 
 bleu:
   tokenizer: null                 # sacrebleu's name for one, or null for its choice by target language
@@ -190,6 +192,7 @@ resources:                        # a change here reruns nothing but timings
   training_threads: 1             # a device; two jobs with one thread do more than one job with two
   search_threads: 1
   search_batch_tokens: null       # source tokens × beam in a batch, or null for the device's default
+  search_budget_mb: null          # the most memory that a search may take
   chunk_sentences: 1000           # a search saves its progress after this many
   checkpoint_minutes: 10          # training saves this often, and after each validation
   training_memory_mb: 16000       # what a first attempt asks of SLURM: for training, a device,

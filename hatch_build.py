@@ -11,8 +11,9 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SOURCE = Path("workflow_scripts/amortized_nmt/search/kernels.c")
-# Under torch's names. Both are built, since a cluster's nodes may differ from the one that installs.
-INSTRUCTIONS = {"AVX512": ["-DLANES=16", "-mavx512f", "-mavx512dq"], "AVX2": ["-DLANES=8", "-mavx2"]}
+# All are built, since a cluster's nodes may differ from the one that installs.
+_AVX512 = ["-DLANES=16", "-mavx512f", "-mavx512dq", "-mavx512bw"]
+INSTRUCTIONS = {"VNNI": [*_AVX512, "-mavx512vnni"], "AVX512": _AVX512, "AVX2": ["-DLANES=8", "-mavx2"]}
 FLAGS = ["-O2", "-mfma", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC"]
 
 

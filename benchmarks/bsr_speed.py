@@ -1,103 +1,220 @@
-"""Time BSR beside stock fairseq: the same weights, sentences and threads, in fp32 on the processor."""
+"""Time greedy, beam 5 and BSR beside stock fairseq and CTranslate2, on the processor. Linux only.
+
+All have the same weights, sentences and threads, and take turns. Without --models, the weights are untrained
+ones of the paper's IWSLT size, and every output is forced to the length of its source.
+"""
 
 import argparse
-import time
-from collections.abc import Callable
-from functools import partial
-from itertools import islice
+import tempfile
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 import torch
-from torch.nn import functional
 
-from amortized_nmt.corpus.text import read_lines
+from amortized_nmt.corpus.dictionaries import write_dictionaries
+from amortized_nmt.corpus.segmenters import Merges
+from amortized_nmt.corpus.text import read_pairs
+from amortized_nmt.evaluation.metrics import bleu_metric
+from amortized_nmt.evaluation.rewards import both_rewards
+from amortized_nmt.exporting.conversion import convert
 from amortized_nmt.models import Model
-from amortized_nmt.process import prepare_process
-from amortized_nmt.search.devices import device_name
-from amortized_nmt.search.kernels import KERNELS
-from amortized_nmt.search.rerank import nbest_lists
-from amortized_nmt.tokens import Candidate, Tokens, best_candidate
-from stock_fairseq import StockModel
-from timing import best_size, seconds_for
+from amortized_nmt.search.devices import device_name, fast_precisions
+from amortized_nmt.settings.architecture import Architecture
+from amortized_nmt.settings.evaluation import BleuForLanguage
+from amortized_nmt.tokens import RESERVED_IDS, Tokens
+from contenders import Contender, CTranslate2, Fairseq, Ours, Pruning, Run, Task, operations, timed, tune
+from operations import matmul_peak
+from random_models import IWSLT_LENGTH, Form, random_sentences, random_weights
 
-Lists = list[list[Candidate]]
-
-
-def with_reverse_scores(reverse: StockModel, sources: list[Tokens], lists: Lists, batch: int) -> Lists:
-    pairs = [(each.tokens, source) for source, found in zip(sources, lists, strict=True) for each in found]
-    scores = iter(reverse.score([pair[0] for pair in pairs], [pair[1] for pair in pairs], batch))
-    return [[each._replace(reverse=next(scores)) for each in found] for found in lists]
+CPU, FIRST_RERANKING_BEAM = torch.device("cpu"), 10
+NAMES = {Fairseq: "stock fairseq", CTranslate2: "CTranslate2", Ours: "ours", Pruning: "ours, pruned"}
 
 
-@torch.inference_mode()
-def matmul_peak() -> float:
-    """GFLOP a second: the best of several square products, by torch's two libraries and by our kernel."""
-    rates = []
-    for size in (256, 512, 1024, 2048):
-        left, right = torch.randn(2, size, size)
-        runs: list[Callable[[], object]] = [partial(torch.mm, left, right)]
-        runs += [partial(functional.linear, left.to_mkldnn(), right.to_mkldnn())]
-        runs += [partial(KERNELS.linear, left, KERNELS.pack(right, right[0]))] if KERNELS else []
-        rates += [2 * size**3 / min(seconds_for(run) for _ in range(5)) / 1e9 for run in runs]
-    return max(rates)
+def untrained_teachers(scratch: Path) -> list[Path]:
+    # Here, so that the contenders' processes, which import this file, do not load fairseq.
+    from amortized_nmt.training.arguments import model_arguments
+    from amortized_nmt.training.saving import write_model
+
+    form, vocabulary = Form(), scratch / "vocabulary.json"
+    words = {"de": form.source_words, "en": form.target_words}
+    pieces = {
+        language: [f"w{token}" for token in range(RESERVED_IDS, size)] for language, size in words.items()
+    }
+    write_dictionaries(vocabulary, Merges(b"#version: 0.2\nw 1\n"), None, pieces)
+    shape = Architecture(tied_embeddings="none")
+    for seed, (languages, own) in enumerate([(["de", "en"], form), (["en", "de"], form.reversed())]):
+        arguments, weights = (
+            model_arguments("autoregressive", languages, shape, 250),
+            random_weights(own, seed),
+        )
+        write_model(
+            scratch / languages[0],
+            "autoregressive",
+            languages,
+            shape,
+            250,
+            vocabulary,
+            arguments,
+            weights,
+            {},
+        )
+    return [scratch / "de", scratch / "en"]
+
+
+def contenders_for(folders: list[Path], scratch: Path, threads: int) -> list[Contender]:
+    precisions = fast_precisions(CPU)
+    found = [Contender(Fairseq, folders, each, threads) for each in precisions if each != "int8"]
+    for precision in ("fp32", "int8"):
+        exports = [scratch / f"{folder.name}.{precision}" for folder in folders]
+        for folder, export in zip(folders, exports, strict=True):
+            convert(folder, precision, export)
+        found.append(Contender(CTranslate2, exports, precision, threads))
+    return found + [
+        Contender(kind, folders, each, threads) for each in precisions for kind in (Ours, Pruning)
+    ]
+
+
+class Judge:
+    """Scores every contender's outputs alike, in fp32."""
+
+    def __init__(
+        self, folders: list[Path], sources: list[Tokens], references: list[str], gamma: float
+    ) -> None:
+        self.forward, self.reverse = (Model(folder, "cpu") for folder in folders)
+        self.sources, self.references, self.gamma = sources, references, gamma
+
+    def reward(self, outputs: list[Tokens]) -> float:
+        pairs = both_rewards(self.forward, self.reverse, self.sources[: len(outputs)], outputs)
+        return fmean(there + self.gamma * back for there, back in pairs)
+
+    def bleu(self, outputs: list[Tokens]) -> str:
+        if not self.references:
+            return ""
+        metric = bleu_metric(
+            BleuForLanguage(language=self.forward.description.target), self.references[: len(outputs)]
+        )
+        return f"{metric.corpus_score(list(map(self.forward.vocabulary.decode, outputs)), None).score:.2f}"
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def race(contenders: list[Contender], task: Task, repeats: int, judge: Judge) -> None:
+    sizes = [each.ask(tune, task) for each in contenders]
+    # Counting also warms ours up.
+    counts = [each.ask(operations, task) if issubclass(each.kind, Ours) else None for each in contenders]
+    rounds: list[list[Run]] = []
+    peaks = dict.fromkeys(fast_precisions(CPU), 0.0)
+    for _ in range(repeats):
+        rounds.append([each.ask(timed, task) for each in contenders])
+        peaks = {name: max(peak, matmul_peak(name, CPU)) for name, peak in peaks.items()}
+    method = "greedy" if task.beam == 1 else f"{'beam' if task.gamma is None else 'BSR'} {task.beam}"
+    count, stock = len(task.sources), rounds[0][0].winners
+    print(
+        f"\n{method}, {count} sentences. Peaks:",
+        ", ".join(f"{name} {peak / 1e9:.0f} G/s" for name, peak in peaks.items()),
+    )
+    row(
+        "engine",
+        "precision",
+        "batch",
+        "sentences/s (range)",
+        "MiB",
+        "reward",
+        "BLEU",
+        "as fairseq's",
+        "G a sentence",
+        "of peak",
+    )
+    for contender, size, needed, runs in zip(
+        contenders, sizes, counts, zip(*rounds, strict=True), strict=True
+    ):
+        rates, winners = [count / run.seconds for run in runs], runs[0].winners
+        work = (
+            [
+                f"{needed / count / 1e9:.3g}",
+                f"{needed / count * median(rates) / peaks[contender.precision]:.0%}",
+            ]
+            if needed
+            else ["", ""]
+        )
+        speed = f"{median(rates):.4g} ({min(rates):.4g} to {max(rates):.4g})"
+        quality = f"{judge.reward(winners):.3f}", judge.bleu(winners), sum(map(list.__eq__, winners, stock))
+        row(
+            NAMES[contender.kind],
+            contender.precision,
+            size,
+            speed,
+            f"{max(run.peak_mb for run in runs):.0f}",
+            *quality,
+            *work,
+        )
+
+
+def compare_precisions(contenders: list[Contender], beams: list[int], judge: Judge) -> None:
+    """On the whole set. The gap is that between fp32's greedy and BSR outputs."""
+    ours = [each for each in contenders if each.kind is Pruning]
+    greedy = judge.reward(ours[0].ask(timed, Task(judge.sources, 1, None, None)).winners)
+    print(f"\nQuality on {len(judge.sources)} sentences. Greedy's reward is {greedy:.3f}.")
+    row("b", "precision", "BLEU", "reward", "share of the gap lost", "sentences/s", "MiB")
+    for beam in beams:
+        runs = [each.ask(timed, Task(judge.sources, beam, judge.gamma, None)) for each in ours]
+        rewards = [judge.reward(run.winners) for run in runs]
+        for contender, run, reward in zip(ours, runs, rewards, strict=True):
+            lost, rate = (rewards[0] - reward) / (rewards[0] - greedy), len(run.winners) / run.seconds
+            row(
+                beam,
+                contender.precision,
+                judge.bleu(run.winners),
+                f"{reward:.3f}",
+                f"{lost:.1%}",
+                f"{rate:.4g}",
+                f"{run.peak_mb:.0f}",
+            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", type=Path, help="a folder with the models `forward` and `reverse`")
-    parser.add_argument("sources", type=Path)
-    for name, default in {"sentences": 200, "beam": 50, "threads": 1, "repeats": 3}.items():
+    parser.add_argument("--models", type=Path, help="a folder with the models `forward` and `reverse`")
+    parser.add_argument("--test", type=Path, nargs=2, metavar=("SOURCES", "REFERENCES"))
+    parser.add_argument("--beams", type=int, nargs="*", default=[1, 5, 10, 50, 100], help="from 10 on, BSR")
+    parser.add_argument("--quality-beams", type=int, nargs="*", default=[50, 100])
+    parser.add_argument(
+        "--candidates", type=int, help="sentences times the beam (default: 2,000; untrained, 100)"
+    )
+    parser.add_argument("--gamma", type=float, default=0.5)
+    for name, default in {"threads": 1, "repeats": 3}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument("--gamma", type=float, default=0.9)
     options = parser.parse_args()
-    prepare_process(options.threads)  # its allocator settings serve both sides
+    if bool(options.models) != bool(options.test):
+        parser.error("--models and --test go together")
     torch.set_num_threads(options.threads)
-
-    forward = Model(options.models / "forward", "cpu")
-    reverse = forward.open_reverse(options.models / "reverse")
-    stock_forward, stock_reverse = StockModel(forward.folder), StockModel(reverse.folder)
-    lines = islice(filter(str.strip, read_lines(options.sources)), options.sentences)
-    sources, beam = forward.encode_sources(lines, str(options.sources)), options.beam
-    print(
-        f"{len(sources)} sentences, b = {beam}, {options.threads} threads, {device_name(torch.device('cpu'))}"
-    )
-    print(
-        f"matrix-multiply peak: {matmul_peak():.0f} GFLOP/s; compiled kernels: {'yes' if KERNELS else 'no'}"
-    )
-
-    def ours(batch_tokens: int) -> Lists:
-        return nbest_lists(forward.network, reverse.network, sources, beam, batch_tokens)
-
-    # fairseq gets a batch size for each of its two stages.
-    generating = best_size("fairseq search, sentences", lambda n: stock_forward.generate(sources, beam, n), 8)
-    stock_lists = stock_forward.generate(sources, beam, generating)
-    scoring = best_size(
-        "fairseq scoring, sentences",
-        lambda n: with_reverse_scores(stock_reverse, sources, stock_lists, n),
-        64,
-    )
-    batch_tokens = best_size("ours, tokens", ours, 2**14)
-
-    def stock() -> Lists:
-        return with_reverse_scores(
-            stock_reverse, sources, stock_forward.generate(sources, beam, generating), scoring
-        )
-
-    systems = {"stock fairseq": stock, "amortized-nmt": lambda: ours(batch_tokens)}
-    rates: dict[str, list[float]] = {name: [] for name in systems}
-    winners = {}
-    for _ in range(options.repeats):
-        for name, run in systems.items():
-            started = time.perf_counter()
-            winners[name] = [best_candidate(found, options.gamma) for found in run()]
-            rates[name].append(len(sources) / (time.perf_counter() - started))
-    for name, each in rates.items():
-        reward = sum(winner.reward(options.gamma) for winner in winners[name]) / len(sources)
-        print(f"{name}: {median(each):.1f}/s ({min(each):.1f} to {max(each):.1f}), reward {reward:.4f}")
-    same = sum(left.tokens == right.tokens for left, right in zip(*winners.values(), strict=True))
-    ratio = median(rates["amortized-nmt"]) / median(rates["stock fairseq"])
-    print(f"{ratio:.2f} times as fast; {same} of {len(sources)} translations are the same")
+    print(f"{device_name(CPU)}, {options.threads} threads, γ = {options.gamma}")
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.models:
+            folders = [options.models / "forward", options.models / "reverse"]
+            lines, references = map(
+                list, zip(*(pair for pair in read_pairs(*options.test) if pair[0].strip()), strict=True)
+            )
+            sources = Model(folders[0], "cpu").encode_sources(lines, str(options.test[0]))
+        else:
+            folders, references = untrained_teachers(Path(scratch)), []
+            sources = random_sentences(Form(), [IWSLT_LENGTH] * (options.candidates or 100))
+        judge = Judge(folders, sources, references, options.gamma)
+        contenders = contenders_for(folders, Path(scratch), options.threads)
+        for beam in options.beams:
+            gamma = options.gamma if beam >= FIRST_RERANKING_BEAM else None
+            sample = sources[: max(2, (options.candidates or (2000 if references else 100)) // beam)]
+            task = Task(sample, beam, gamma, None if references else IWSLT_LENGTH)
+            race(
+                [each for each in contenders if gamma is not None or each.kind is not Pruning],
+                task,
+                options.repeats,
+                judge,
+            )
+        if references and options.quality_beams:
+            compare_precisions(contenders, options.quality_beams, judge)
 
 
 if __name__ == "__main__":

@@ -62,8 +62,10 @@ def main() -> None:
             f"ours at {passes}": partial(ours, passes),
             f"fairseq at {passes}": partial(theirs, passes),
         }
+    for decode in decoders.values():
+        decode(sources[:8], 64)  # warm up
     sizes = {
-        name: best_size(name, partial(decode, sources), 32 if "fairseq" in name else 2**14)
+        name: best_size(partial(decode, sources), 32 if "fairseq" in name else 2**14)
         for name, decode in decoders.items()
     }
     rates: dict[str, list[float]] = {name: [] for name in decoders}

@@ -27,9 +27,16 @@ class StockModel:
         self.models[0].prepare_for_inference_(config)
 
     @torch.inference_mode()
-    def generate(self, sources: Sequence[Tokens], beam: int, batch_sentences: int) -> list[list[Candidate]]:
+    def generate(
+        self, sources: Sequence[Tokens], beam: int, batch_sentences: int, longest: int | None = None
+    ) -> list[list[Candidate]]:
         generator = SequenceGenerator(
-            self.models, self.dictionary, beam, max_len_a=1.2, max_len_b=20, unk_penalty=math.inf
+            self.models,
+            self.dictionary,
+            beam,
+            max_len_a=0 if longest else 1.2,
+            max_len_b=longest or 20,
+            unk_penalty=math.inf,
         )
         lists = {}
         for batch in self._batches(sources, None, batch_sentences):

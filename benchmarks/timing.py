@@ -1,26 +1,30 @@
 """Timing that several benchmarks share."""
 
+import math
 import os
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 
 def seconds_for(run: Callable[[], object]) -> float:
     started = time.perf_counter()
     run()
+    if "torch" in sys.modules and (cuda := sys.modules["torch"].cuda).is_initialized():
+        cuda.synchronize()
     return time.perf_counter() - started
 
 
-def best_size(name: str, run: Callable[[int], object], size: int) -> int:
-    """Try powers of two until the fastest has a slower one on each side."""
-    run(size)  # warm up
+def best_size(run: Callable[[int], object], size: int, enough: float = math.inf) -> int:
+    """Halve and double until the fastest has a slower one on each side. Past `enough`, all are alike."""
     seconds: dict[int, float] = {}
-    while untried := [each for each in (size, size // 2, size * 2) if each and each not in seconds]:
-        seconds |= {each: seconds_for(lambda each=each: run(each)) for each in untried}  # type: ignore[misc]
+    while untried := [
+        each for each in (size, size // 2, size * 2) if 0 < each < 2 * enough and each not in seconds
+    ]:
+        seconds |= {each: seconds_for(partial(run, each)) for each in untried}
         size = min(seconds, key=seconds.__getitem__)
-    print(f"{name}: " + ", ".join(f"{each}: {seconds[each]:.2f} s" for each in sorted(seconds)))
     return size
 
 

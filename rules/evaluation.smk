@@ -48,36 +48,38 @@ rule adopt_translations:
     priority: 1
     resources:
         **needs("small", "evaluate"),
-    params:
-        encoding=STUDY.corpus.encoding,
     shell:
         job(
             "adopt_translations",
-            "--file {input.file:q} --sources {input.sources:q} --encoding {params.encoding:q} --text {output:q}",
+            "--file {input.file:q} --sources {input.sources:q} --text {output:q}",
         )
 
 
-rule rewards:
-    """Score a system's translations, or the references, with each model of the reward."""
-    input:
-        teachers=[model(name) for name in REWARD_MODELS],
-        sources=text("{split}")[0],
-        translations=scored_outputs,
-    output:
-        REWARDS,
-    log:
-        f"{LOGS}/rewards.{{system}}.{{split}}.seed{{seed}}.log",
-    conda:
-        ENVIRONMENT
-    threads: RESOURCES.search_threads
-    resources:
-        **search_needs("evaluate"),
-    shell:
-        job(
-            "rewards",
-            "--teachers {input.teachers:q} --sources {input.sources:q} --translations {input.translations:q}"
-            " --device {resources.device} --rewards {output:q}",
-        )
+# A rule for each set, since an outside system need not have them all.
+for split in SPLITS:
+
+    rule:
+        name:
+            f"rewards_{split}"
+        input:
+            teachers=[model(name) for name in REWARD_MODELS],
+            sources=text(split)[0],
+            translations=[*scored_outputs(split), text(split)[1]],
+        output:
+            for_each(REWARDS, [*STUDY.systems, REFERENCE], [split], ["{seed}"]),
+        log:
+            f"{LOGS}/rewards.{split}.seed{{seed}}.log",
+        conda:
+            ENVIRONMENT
+        threads: RESOURCES.search_threads
+        resources:
+            **search_needs("evaluate"),
+        shell:
+            job(
+                "rewards",
+                "--teachers {input.teachers:q} --sources {input.sources:q} --translations {input.translations:q}"
+                " --device {resources.device} --rewards {output:q}",
+            )
 
 
 rule speed:

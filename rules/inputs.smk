@@ -46,6 +46,10 @@ def passes_of(wildcards):
     return wildcards.decoder.partition(".p")[2] or "None"
 
 
+def precision_of(wildcards):
+    return (wildcards.part not in SPLITS and STUDY.pseudo_corpus.precision) or STUDY.search.precision
+
+
 def sources_of(wildcards):
     return text(wildcards.part)[0] if wildcards.part in SPLITS else SHARD.format(part=wildcards.part)
 
@@ -104,6 +108,15 @@ def search_of(name):
     return {"decoder": decoder, "beam": beam or tuned_beam()}
 
 
+def shard_lists(system, seed, part):
+    """BSR's are pruned, unless they have a language model's term or are there already with every score."""
+    search = search_of(system)
+    whole = NBEST.format(seed=seed, part=part, **search)
+    if search["decoder"] != "bsr" or not STUDY.pseudo_corpus.prune or os.path.exists(whole):
+        return whole
+    return NBEST.format(seed=seed, part=part, **search | {"decoder": "pruned"})
+
+
 # grids.smk
 
 
@@ -137,9 +150,11 @@ def given_for(wildcards):
     if kind == "teacher_wide_beam":
         # BSR's stored lists serve only if they have this very width.
         reused = int(width) in STUDY.rerank.beam and int(width) == tuned_beam()
-        return [NBEST.format(**shard, decoder="bsr" if reused else "forward", beam=width)]
+        whole = NBEST.format(**shard, decoder="bsr", beam=width)
+        reused = reused and (LM or shard_lists("bsr", **shard) == whole)  # pruned ones begin as the plain search
+        return [whole if reused else NBEST.format(**shard, decoder="forward", beam=width)]
     if kind == "bsr":
-        return [NBEST.format(**shard, **search_of("bsr")), gamma_for(TRAJECTORY_SHARD, wildcards)]
+        return [shard_lists("bsr", **shard), gamma_for(TRAJECTORY_SHARD, wildcards)]
     if kind == "ensemble":
         return [model("forward", int(wildcards.seed) + 1)]
     return [text("train")[1]] if kind == "references" else []
@@ -173,11 +188,10 @@ def for_each(pattern, systems, splits=SPLITS, seeds=SEEDS, **wildcards):
     ]
 
 
-def scored_outputs(wildcards):
+def scored_outputs(split):
     """Token ids where a model of the study wrote them, and otherwise text."""
-    if wildcards.system == REFERENCE:
-        return text("{split}")[1]
-    return TRANSLATION if wildcards.system in OUTSIDE else TOKENS
+    patterns = {system: TRANSLATION if system in OUTSIDE else TOKENS for system in STUDY.systems}
+    return [path for system, each in patterns.items() for path in for_each(each, [system], [split], ["{seed}"])]
 
 
 def timed_decoders():

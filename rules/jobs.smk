@@ -24,7 +24,7 @@ SEARCH_ARGUMENTS = (
     "--sources {input.sources:q} --models {input.models:q} --beam {wildcards.beam}"
     " --precision {params.precision} --device {resources.device}"
     " --batch-tokens {resources.batch_tokens} --chunk-sentences {resources.chunk_sentences}"
-    " --state {resources.state} --nbest {output:q}"
+    " --memory-mb {resources.budget} --state {resources.state} --nbest {output:q}"
 )
 
 
@@ -86,6 +86,7 @@ def search_needs(stage, state=""):
         device=RESOURCES.device,
         batch_tokens=str(RESOURCES.search_batch_tokens),
         chunk_sentences=str(RESOURCES.chunk_sentences),
+        budget=str(RESOURCES.search_budget_mb),
         state=lambda wildcards: f"{STATE}/{state.format(**wildcards)}",
     )
 

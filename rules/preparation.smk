@@ -12,7 +12,10 @@ def jobs_named(stem, parts, seed="{seed}"):
 def search_jobs(system, shards):
     if system == "beam":
         return [jobs_named(rf"search\.forward\.b{STUDY.search.baseline_beam}", shards)]
-    return [jobs_named(rf"search\.{decoder}\.b{{beam}}", shards) for decoder in dict.fromkeys(["bsr", BSR])]
+    # Named by their files, since a study can have both whole and pruned lists.
+    made = {Path(shard_lists("bsr", SEEDS[0], part)).name.partition(".")[0] for part in shards}
+    decoders = {decoder for each in made for decoder in (each, {"pruned": "forward"}.get(each, "bsr"))}
+    return [jobs_named(rf"search\.{decoder}\.b{{beam}}", shards) for decoder in sorted(decoders)]
 
 
 def trajectory_jobs(kind):
@@ -22,8 +25,9 @@ def trajectory_jobs(kind):
     if kind == "ensemble":
         return own + [jobs_named("train", ["forward"], "{next_seed}")]
     if width := kind.partition(".b")[2]:
-        # BSR's lists serve if they have this width, and otherwise it has a search of its own.
-        return own + [jobs_named(rf"search\.(?:bsr(?=\.b{{beam}}\.)|forward(?!\.b{{beam}}\.))\.b{width}", SHARDS)]
+        reused = int(width) == tuned_beam()
+        searches = [jobs_named(rf"search\.forward\.b{width}", SHARDS)]
+        return own + ([job for job in search_jobs("bsr", SHARDS) if "pruned" not in job[0]][:1] if reused else searches)
     return own
 
 

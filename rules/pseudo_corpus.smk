@@ -31,9 +31,7 @@ use rule scatter as scatter_monolingual with:
 rule gather:
     """Take each sentence's winner from the shards, in order, and check the count."""
     input:
-        nbest=lambda wildcards: expand(
-            NBEST, seed=wildcards.seed, part=SHARDS + MONOLINGUAL_SHARDS, **search_of(wildcards.system)
-        ),
+        nbest=lambda wildcards: [shard_lists(wildcards.system, wildcards.seed, part) for part in SHARDS + MONOLINGUAL_SHARDS],
         tuned=lambda wildcards: gamma_for(PSEUDO, wildcards) if wildcards.system == "bsr" else [],
         sources=PSEUDO_SOURCE if HAS_MONOLINGUAL else text("train")[0],
         subwords=SUBWORDS,

@@ -56,6 +56,7 @@ rule scores:
             " --checkpoints {input.checkpoints:q} --timings {input.timings:q} --tuned {input.tuned:q}"
             " --bleu {params.bleu:q} --samples {params.samples} --scores {output.scores:q}"
             " --intervals {output.intervals:q} --comparisons {output.comparisons:q}",
+            f" --given {' '.join(GIVEN)}",
         )
 
 
@@ -132,13 +133,14 @@ rule summary:
     """Collect what the report says about the settings, the corpus, the models and their costs."""
     input:
         references=REFERENCES,
-        inputs=corpus_files() + [os.path.abspath(path) for files in OUTSIDE.values() for path in files.values()],
+        inputs=corpus_files(),
+        outside=[os.path.abspath(path) for files in OUTSIDE.values() for path in files.values()],
         cleaning=CLEANING_COUNTS,
         monolingual=[MONOLINGUAL_COUNTS] * HAS_MONOLINGUAL,
         overlaps=OVERLAPS,
         scores=[SCORES, INTERVALS, COMPARISONS, SIMILARITY, LENGTHS, SENTENCES, TUNING_GRID],
         passes=PASSES_SCORES * bool(NAT_MODELS),
-        tuned=TUNED,
+        tuned=lambda _: str(outcome_of(checkpoints.tune_reranking)),  # which `preparation` must wait for
         models=[model(name, seed) for name, seed in product(TRAINED, SEEDS)],
         grids=expand(GRID, model=[name for name in TRAINED if len(POINTS.get(name, [])) > 1 and name not in Q_VARIANTS]),
         timings=TIMINGS,
@@ -159,7 +161,7 @@ rule summary:
         job(
             "summary",
             "--settings {params.settings:q} --refinement {params.refinement:q} --preparation {params.preparation:q}"
-            " --references {input.references:q} --inputs {input.inputs:q} --cleaning {input.cleaning:q}"
+            " --references {input.references:q} --inputs {input.inputs:q} --outside {input.outside:q} --cleaning {input.cleaning:q}"
             " --monolingual {input.monolingual:q} --tuned {input.tuned:q} --models {input.models:q}"
             " --grids {input.grids:q} --timings {input.timings:q} --overlaps {input.overlaps:q}"
             " --attempts {resources.attempts:q} --scores {input.scores:q} {input.passes:q} --summary {output:q}",

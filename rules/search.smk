@@ -24,9 +24,38 @@ rule search:
     resources:
         **SEARCH_NEEDS,
     params:
-        precision=STUDY.search.precision,
+        precision=precision_of,
     shell:
         job("search", SEARCH_ARGUMENTS)
+
+
+rule reverse_scores:
+    """Score a shard's lists as far as the tuned γ needs. A new γ repeats this, and not the search."""
+    input:
+        lists=NBEST.replace("{decoder}", "forward"),
+        sources=sources_of,
+        models=[model(name) for name in TEACHERS],
+        tuned=lambda wildcards: gamma_for(NBEST, wildcards),
+    output:
+        NBEST,
+    log:
+        f"{LOGS}/search.{{decoder}}.b{{beam}}.{{part}}.seed{{seed}}.log",
+    benchmark:
+        f"{BENCHMARKS}/search.{{decoder}}.b{{beam}}.{{part}}.seed{{seed}}.tsv"
+    wildcard_constraints:
+        decoder="pruned",
+    conda:
+        ENVIRONMENT
+    threads: RESOURCES.search_threads
+    resources:
+        **SEARCH_NEEDS,
+    shell:
+        job(
+            "reverse_scores",
+            "--lists {input.lists:q} --sources {input.sources:q} --models {input.models:q} --tuned {input.tuned:q}"
+            " --device {resources.device} --batch-tokens {resources.batch_tokens} --memory-mb {resources.budget}"
+            " --chunk-sentences {resources.chunk_sentences} --state {resources.state} --nbest {output:q}",
+        )
 
 
 use rule search as decode_student with:

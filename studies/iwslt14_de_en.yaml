@@ -60,6 +60,7 @@ rerank:  # the paper's tuning chose 0.9 and 100
   beam: [5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]
 
 pseudo_corpus:
+  precision: auto  # the device's fastest. Tuning and test sets stay in fp32
   shards: 8
 
 bleu: {lowercase: true, chrf_lowercase: true}

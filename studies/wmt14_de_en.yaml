@@ -71,6 +71,7 @@ rerank:  # the paper's tuning chose 0.5 and 50
   beam: [5, 10, 20, 30, 40, 50]
 
 pseudo_corpus:
+  precision: auto  # the device's fastest. Tuning and test sets stay in fp32
   shards: 256
 
 evaluation: {published: wmt14_de_en, bucket_width: 20}

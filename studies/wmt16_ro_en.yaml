@@ -62,6 +62,7 @@ rerank:  # the paper's tuning chose 0.5 and 70
   beam: [5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]
 
 pseudo_corpus:
+  precision: auto  # the device's fastest. Tuning and test sets stay in fp32
   shards: 32
 
 bleu: {lowercase: true, chrf_lowercase: true}

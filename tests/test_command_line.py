@@ -72,7 +72,12 @@ def test_score_prints_nothing_for_misaligned_files(forward, reverse, corpus):
             b"",
             "its reverse model must translate en to de",
         ),
-        (["forward", "--precision", "int8"], b"", "int8 is not available"),
+        (
+            ["forward", "--precision", "fp16", "--device", "cpu"],
+            b"",
+            "fp16 is not available on cpu: use fp32 or",
+        ),
+        (["forward", "--memory-mb", "100"], b"", "it must be at least"),
         (["forward", "--nbest", "missing/file"], b"", "--nbest: missing/file"),
         (["forward"], b"gut\nsch\xf6n\n", "standard input, line 2, is not utf-8 text"),
     ],

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+import torch
 from sacremoses import MosesDetokenizer, MosesTokenizer
 
 import amortized_nmt
@@ -11,6 +12,13 @@ from amortized_nmt.cli.export import export
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.errors import UserError
 from tiny import command
+
+
+@pytest.fixture(autouse=True)
+def one_thread_again():
+    """CTranslate2 sets the process's number of threads, and other tests compare bit for bit."""
+    yield
+    torch.set_num_threads(1)
 
 
 def the_cards_function(folder, monkeypatch):

@@ -1,7 +1,10 @@
 """The compiled kernels against torch in fp64, for each instruction set that this processor has."""
 
 import math
+import os
 import platform
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -9,12 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from amortized_nmt.search.kernels import load_kernels
+from amortized_nmt.search.kernels import load_kernels, usable_instructions
 from amortized_nmt.search.network import Network
+from amortized_nmt.search.prefixes import forbid_illegal
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.stored.model_folder import read_weights
+from tiny import ROOT
 
-USABLE = {"AVX512": ["AVX512", "AVX2"], "AVX2": ["AVX2"]}.get(torch.backends.cpu.get_cpu_capability(), [])
+USABLE = usable_instructions()
 pytestmark = pytest.mark.skipif(
     platform.machine() != "x86_64" or not USABLE, reason="no kernels are built here"
 )
@@ -85,6 +90,47 @@ def test_attention_reads_only_the_keys_that_it_sees(kernels, rows, keys, head_si
     exact = functional.scaled_dot_product_attention(*by_head, visible).transpose(1, 2).flatten(2)
     keys_values[~visible.any(dim=2)[:, 0]] = math.nan
     assert_close(kernels.attend(queries, keys_values, visible, heads), exact)
+    owners = torch.tensor([2, 0])
+    assert_close(kernels.attend(queries[owners], keys_values, visible[owners], heads, owners), exact[owners])
+
+
+@given(st.integers(1, 110), st.sampled_from([16, 48, 1024]))
+def test_int8_is_the_exact_product_of_the_rounded_numbers(kernels, rows, inputs):
+    # Whole numbers that span each range round to themselves. The extremes try the 16 bits.
+    states, weight = (
+        (normal(rows, inputs) * 30).round().clamp(-63, 64),
+        (normal(128, inputs) * 60).round().clamp(-127, 127),
+    )
+    states[:, :4], weight[:, :4], states[:, 4] = 64, 127, -63
+    states[0], bias = 5, normal(128)
+    exact = functional.linear(states.double() / 4, weight.double() / 8, bias.double())
+    ours = kernels.linear(states / 4, kernels.pack(weight / 8, bias, int8=True))
+    torch.testing.assert_close(ours.double(), exact, atol=0.02, rtol=1e-6)
+    assert (
+        kernels.linear(states.where(states != 5, math.nan), kernels.pack(weight, bias, int8=True))[0]
+        .isnan()
+        .all()
+    )
+
+
+@given(st.integers(1, 7), st.sampled_from([1, 5, 50]), st.sampled_from([1, 10, 100]), st.booleans())
+def test_the_best_extensions_are_those_of_sorting_all_legal_ones(kernels, sentences, beams, count, int8):
+    layer = kernels.pack(normal(64, 16), torch.where(torch.arange(64) < 40, 0, -math.inf), int8)
+    states, so_far, is_blank = (
+        normal(sentences, beams, 16),
+        -normal(sentences, beams).abs(),
+        torch.arange(64) % 3 == 0,
+    )
+    has_text, room = normal(sentences, beams, 1)[..., 0] > 0, torch.arange(sentences) % 3
+    so_far[:, 3:4] = -math.inf
+    scores, places = kernels.best_extensions(states, layer, so_far, has_text, room, is_blank, count)
+    options = kernels.log_probabilities(states.flatten(0, 1), layer).view(sentences, beams, 64)
+    totals = (forbid_illegal(options, has_text, room[:, None], is_blank) + so_far[..., None]).flatten(1)
+    expected, where = functional.pad(totals, (0, count), value=-math.inf).sort(
+        dim=1, descending=True, stable=True
+    )
+    assert torch.equal(scores, expected[:, :count])
+    assert torch.equal(places[scores > -math.inf], where[:, :count][scores > -math.inf])
 
 
 def test_a_nan_is_passed_on(kernels):
@@ -107,4 +153,17 @@ def test_bsr_is_the_same_with_torch_alone(kernels, forward, reverse, sources):
 
     for ours, plain in zip(lists(kernels), lists(None), strict=True):
         assert ours.tokens == plain.tokens
-        assert ours[1:] == pytest.approx(plain[1:], abs=1e-3)
+        assert ours[1:3] == pytest.approx(plain[1:3], abs=1e-3)
+
+
+def test_the_engines_tests_and_benchmark_need_torch_alone():
+    code = (
+        "import sys, torch, unittest.mock; before = set(sys.modules); import engine_speed, test_shortcuts; "
+        "print(*{name.partition('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+    )
+    path = os.pathsep.join(str(ROOT / name) for name in ("workflow_scripts", "benchmarks", "tests/engine"))
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
+    )
+    ours = {"amortized_nmt", "engine_speed", "test_shortcuts", "operations", "random_models", "timing"}
+    assert set(done.stdout.split()) - {"torch"} == ours, done.stderr

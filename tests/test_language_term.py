@@ -12,7 +12,7 @@ from amortized_nmt.evaluation.tuning import tune
 from amortized_nmt.language_term import LanguageTerm
 from amortized_nmt.nat.risks import noisy_channel_risk
 from amortized_nmt.pseudo.decoding import search_file
-from amortized_nmt.pseudo.language_scores import add_language_scores
+from amortized_nmt.pseudo.rescoring import add_language_scores
 from amortized_nmt.pseudo.trajectories import with_rewards
 from amortized_nmt.pseudo.winners import gather
 from amortized_nmt.search.batching import pad

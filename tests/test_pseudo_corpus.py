@@ -1,4 +1,5 @@
 import zipfile
+from itertools import chain
 
 import numpy
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.errors import UserError
 from amortized_nmt.pseudo.decoding import search_file
+from amortized_nmt.pseudo.rescoring import add_reverse_scores
 from amortized_nmt.pseudo.shards import scatter, shard_sizes
 from amortized_nmt.pseudo.winners import gather
 from amortized_nmt.stored.nbest import (
@@ -106,9 +108,11 @@ def test_shards_hold_every_line_and_equal_work(work, count):
 SCORE = st.floats(-1e4, 0, width=32)
 
 
-@given(st.data(), st.sampled_from([SCORE, st.none()]))
-def test_lists_are_stored_exactly(data, reverse):
-    candidate = st.builds(Candidate, st.lists(st.integers(0, 999_999)), SCORE, reverse)
+@given(st.data(), st.sampled_from([SCORE, st.none()]), st.sampled_from([SCORE, st.none()]))
+def test_lists_are_stored_exactly(data, reverse, language):
+    candidate = st.builds(
+        Candidate, st.lists(st.integers(0, 999_999)), SCORE, reverse, language, st.booleans()
+    )
     lists = data.draw(st.lists(st.lists(candidate, min_size=1, max_size=4), max_size=4))
     assert unpack_chunk(pack_chunk(lists)) == lists
 
@@ -117,10 +121,38 @@ def test_lists_are_stored_exactly(data, reverse):
 def test_winners_are_those_of_whole_lists_ties_included(data, gamma):
     score = st.sampled_from([-1, -1.5, -2]) | SCORE
     candidate = st.builds(
-        Candidate, st.lists(st.integers(0, 999)), score, st.none() if gamma is None else score
+        Candidate,
+        st.lists(st.integers(0, 999)),
+        score,
+        st.none() if gamma is None else score,
+        score,
+        st.just(False),
     )
     lists = data.draw(st.lists(st.lists(candidate, min_size=1, max_size=6), max_size=5))
-    assert unpack_winners(pack_chunk(lists), gamma) == [best_candidate(each, gamma) for each in lists]
+    assert unpack_winners(pack_chunk(lists), gamma, 0.3) == [
+        best_candidate(each, gamma, 0.3) for each in lists
+    ]
+
+
+def test_pruned_shards_give_the_winners_of_whole_ones_and_serve_no_other_gamma(
+    forward, reverse, corpus, tmp_path
+):
+    sources, models, state = corpus.texts["test"][0], [forward.folder, reverse.folder], tmp_path / "state"
+    search_file(sources, models, 10, state, tmp_path / "whole")
+    search_file(sources, models[:1], 10, state, tmp_path / "plain")
+    for name, gamma in {"low": 0.1, "high": 5}.items():
+        write_tuned(tmp_path / name, Tuned(gamma=gamma, beam=10, valid_bleu=0))
+    add_reverse_scores(
+        tmp_path / "plain", sources, models, tmp_path / "low", state, tmp_path / "pruned", chunk_sentences=7
+    )
+    whole, pruned = (list(chain.from_iterable(read_nbest(tmp_path / name))) for name in ("whole", "pruned"))
+    assert [each[:2] for each in pruned] == [each[:2] for each in whole]
+    assert sum(each.partial for each in pruned) > len(pruned) / 2
+    for name in ("whole", "pruned"):
+        gather([tmp_path / name], sources, corpus.subwords, [tmp_path / "low"], tmp_path / f"{name}.txt")
+    assert (tmp_path / "pruned.txt").read_text() == (tmp_path / "whole.txt").read_text()
+    with pytest.raises(UserError, match="pruned at another γ than 5"):
+        gather([tmp_path / "pruned"], sources, corpus.subwords, [tmp_path / "high"], tmp_path / "wrong.txt")
 
 
 def test_a_file_must_match_its_header_vocabulary_and_format(tmp_path):
@@ -131,6 +163,6 @@ def test_a_file_must_match_its_header_vocabulary_and_format(tmp_path):
     with pytest.raises(UserError, match="another vocabulary"):
         list(read_nbest(path, "xyz"))
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("header.json", '{"format_version": 2}')
-    with pytest.raises(UserError, match="format 2"):
+        archive.writestr("header.json", '{"format_version": 99}')
+    with pytest.raises(UserError, match="format 99"):
         list(read_nbest(path))

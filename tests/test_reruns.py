@@ -70,9 +70,11 @@ def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):
     kept += [results / "models" / "seed1" / "kd_beam" / "model.pt"]
     before, beam = [path.stat().st_mtime_ns for path in kept], read_json(results / "tuned.json")["beam"]
     old_corpus = (results / "pseudo" / "seed1" / "bsr.txt").read_text()
-    change_config(copy, lambda config: config.update(rerank={"gamma": 7, "beam": beam}))
+    change_config(
+        copy, lambda config: config.update(rerank={"gamma": 7, "beam": beam}, systems=["bsr", "kd", "q"])
+    )
     rerun = rules_run(run(copy))
-    assert {"gather", "distil", "fine_tune", "scores", "build_report"} <= rerun
+    assert {"reverse_scores", "gather", "distil", "fine_tune", "scores", "build_report"} <= rerun
     assert not rerun & {"search", "trajectories", "train_teacher", "subwords", "scatter"}
     assert [path.stat().st_mtime_ns for path in kept] == before
     assert (results / "pseudo" / "seed1" / "bsr.txt").read_text() != old_corpus

@@ -103,7 +103,9 @@ class Mishaps:
         return torch.load(checkpoint)["optimizer_history"][-1]["num_updates"]
 
     def chunks(self, shard):
-        return [int(path.stem) for path in self.results.glob(f"state/search.*.{shard}of3.*/*/*.chunk")]
+        return [
+            int(path.stem) for path in self.results.glob(f"state/search.forward.*.{shard}of3.*/*/*.chunk")
+        ]
 
     def hit_the_shards(self):
         """The first is cancelled. The controller dies during the others: one hangs on, one finishes."""
@@ -112,22 +114,22 @@ class Mishaps:
         def hold_those_that_have_begun():
             for shard in {1, 2, 3} - held.keys():
                 if self.chunks(shard):
-                    held[shard] = jobs_of(f"train.{shard}of3")[0][0]
+                    held[shard] = jobs_of(f"rule_search.*train.{shard}of3")[0][0]
                     slurm("scancel", "--signal=STOP", held[shard])
             return len(held) == 3
 
         self.wait_for(hold_those_that_have_begun)
         saved = {shard: max(self.chunks(shard)) for shard in held}
         slurm("scancel", "--signal=KILL", held[1])
-        self.wait_for(lambda: jobs_of("train.1of3")[-1][1] == "COMPLETED")
-        self.first_shards_log = self.log("search.bsr.b6.train.1of3.seed1")
+        self.wait_for(lambda: jobs_of("rule_search.*train.1of3")[-1][1] == "COMPLETED")
+        self.first_shards_log = self.log("search.forward.b6.train.1of3.seed1")
         self.controller.kill()
         slurm("scancel", "--signal=CONT", held[3])
-        self.wait_for(lambda: jobs_of("train.3of3")[0][1] == "COMPLETED", needs_controller=False)
+        self.wait_for(lambda: jobs_of("rule_search.*train.3of3")[0][1] == "COMPLETED", needs_controller=False)
         assert run(self.folder, "--unlock").returncode == 0
         self.controller = self.start()
         # From here on, jobs must go by their controller's settings.
-        self.wait_for(lambda: len(jobs_of("train.2of3")) == 2)
+        self.wait_for(lambda: len(jobs_of("rule_search.*train.2of3")) == 2)
         self.config = (self.folder / "config.yaml").read_text()
         (self.folder / "config.yaml").write_text("study: [half edited")
         return saved
@@ -172,11 +174,11 @@ def test_training_that_timed_out_resumed_with_more_time_and_memory(mishaps):
 
 
 def test_no_shard_repeated_more_than_a_chunk(mishaps):
-    logs = {1: mishaps.first_shards_log, 2: mishaps.log("search.bsr.b6.train.2of3.seed1")}
+    logs = {1: mishaps.first_shards_log, 2: mishaps.log("search.forward.b6.train.2of3.seed1")}
     for shard, log in logs.items():
         assert int(re.search(r"resuming after line (\d+)", log)[1]) >= mishaps.saved_lines[shard]
-    assert [job[1] for job in jobs_of("train.2of3")] == ["CANCELLED", "COMPLETED"]
-    assert [job[1] for job in jobs_of("train.3of3")] == ["COMPLETED"]
+    assert [job[1] for job in jobs_of("rule_search.*train.2of3")] == ["CANCELLED", "COMPLETED"]
+    assert [job[1] for job in jobs_of("rule_search.*train.3of3")] == ["COMPLETED"]
 
 
 def test_small_steps_stayed_on_the_login_node_and_nothing_is_left_to_do(mishaps):

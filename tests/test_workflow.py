@@ -170,7 +170,7 @@ def test_snakemakes_own_report_has_a_caption_for_every_item(copy):
         (page,) = (
             archive.read(name).decode() for name in archive.namelist() if name == "archive/report.html"
         )
-    items = json.JSONDecoder().raw_decode(page[page.index("var results = ") + len("var results = ") :])[0]
+    items = json.JSONDecoder().raw_decode(page[page.index('var results = {"') + len("var results = ") :])[0]
     assert len(items) > 20
     assert len({each["caption"] for each in items.values()}) == len(items)
 

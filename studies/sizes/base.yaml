@@ -23,4 +23,5 @@ rerank:  # lists are tuned on the validation set
   beam: [5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]
 
 pseudo_corpus:
+  precision: auto  # the device's fastest. Tuning and test sets stay in fp32
   shards: 16  # jobs that can run side by side

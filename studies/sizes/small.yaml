@@ -30,4 +30,5 @@ rerank:  # lists are tuned on the validation set
   beam: [5, 10, 20, 50]
 
 pseudo_corpus:
+  precision: auto  # the device's fastest. Tuning and test sets stay in fp32
   shards: 4  # jobs that can run side by side

@@ -68,7 +68,7 @@ class LoadedModel:
         if gamma is None:
             translator.reverse = translator.language = None
         for chunk in chunks(_checked(sentences, "sentences"), translator.chunk_size):
-            for candidates in translator.search(chunk, "sentences", done + 1):
+            for candidates in translator.search(chunk, "sentences", done + 1, gamma):
                 yield translator.text_of(best_candidate(candidates, gamma, lm_weight))
             done += len(chunk)
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from amortized_nmt.errors import UserError
-from amortized_nmt.models import ModelText
+from amortized_nmt.model_text import ModelText
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
 from amortized_nmt.search.devices import choose_device
 from amortized_nmt.tokens import BOS, PAD, Candidate, Tokens, length_cap

@@ -20,6 +20,11 @@ def length_cap(source_length: int) -> int:
     return 6 * (source_length + 1) // 5 + 20
 
 
+def longest_source(positions: int) -> int:
+    """Whose longest translation, with its two ends, fits in so many learned positions."""
+    return max((length for length in range(positions) if length_cap(length) + 2 <= positions), default=0)
+
+
 class Candidate(NamedTuple):
     """A translation and its rewards: sums of natural logs, end-of-sentence included."""
 
@@ -27,6 +32,9 @@ class Candidate(NamedTuple):
     forward: float
     reverse: float | None = None
     language: float | None = None
+    partial: bool = (
+        False  # `reverse` is only an upper bound, low enough to lose at the γ that it was pruned at
+    )
 
     def reward(self, gamma: float, lm_weight: float = 0) -> float:
         if self.reverse is None or (lm_weight and self.language is None):

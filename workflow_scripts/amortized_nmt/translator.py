@@ -9,6 +9,7 @@ from amortized_nmt.exported_model import ExportedModel
 from amortized_nmt.language_term import LanguageTerm, language_term
 from amortized_nmt.models import Model
 from amortized_nmt.progress import log
+from amortized_nmt.search.memory import spare_bytes
 from amortized_nmt.search.refinement import LONGEST, refine
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.settings.values import MAX_LENGTH_BEAM
@@ -71,13 +72,30 @@ class Translator:
             )
         self.beam = beam
 
+    def keep_within(self, memory_mb: int | None, chunk_sentences: int) -> None:
+        """Size batches so that this process, or on a GPU torch, stays under `memory_mb`."""
+        if memory_mb is None:
+            return
+        if not isinstance(self.forward, Model):
+            raise UserError(f"{self._folder} is an export, whose memory is CTranslate2's to manage")
+        spare = spare_bytes(memory_mb, self.forward.device, chunk_sentences * self.beam)
+        for model in filter(
+            None, [self.forward, self.reverse, self.language.model if self.language else None]
+        ):
+            model.network.spare_bytes = spare
+
     @property
     def chunk_size(self) -> int:
         """How many lines to search at once."""
         return max(250, _CHUNK_CANDIDATES // self.beam)
 
-    def search(self, lines: Sequence[str], name: str, first_line: int = 1) -> list[list[Candidate]]:
-        """`name` and `first_line` place the lines, for the warning about a long one."""
+    def search(
+        self, lines: Sequence[str], name: str, first_line: int = 1, prune_at: float | None = None
+    ) -> list[list[Candidate]]:
+        """`name` and `first_line` place the lines, for the warning about a long one.
+
+        With `prune_at`, the lists serve only to pick the winner at that γ.
+        """
         sources = self.forward.encode_sources(lines, name, first_line)
         if isinstance(self.forward, ExportedModel):
             return [[each] for each in self.forward.greedy(sources, self.batch_tokens)]
@@ -88,7 +106,10 @@ class Translator:
                     log.warning(f"warning: {name}, line {number}, {trouble}")
             return [each.candidates for each in found]
         reverse = self.reverse.network if self.reverse else None
-        lists = nbest_lists(self.forward.network, reverse, sources, self.beam, self.batch_tokens)
+        prune_at = None if self.language else prune_at
+        lists = nbest_lists(
+            self.forward.network, reverse, sources, self.beam, self.batch_tokens, prune_at=prune_at
+        )
         return self.language.added_to(lists) if self.language else lists
 
     def text_of(self, candidate: Candidate) -> str:

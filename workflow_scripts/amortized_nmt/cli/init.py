@@ -9,11 +9,12 @@ import yaml
 
 from amortized_nmt.cli.given_corpus import GivenCorpus
 from amortized_nmt.errors import UserError
+from amortized_nmt.model_text import ModelText
 from amortized_nmt.packaged import WORKFLOW
 from amortized_nmt.progress import log
 from amortized_nmt.settings.loading import validate_study, with_bases
 from amortized_nmt.stored.atomic import publishing_text
-from amortized_nmt.stored.model_folder import read_description
+from amortized_nmt.stored.model_folder import read_description, writes_lower_case
 
 FEWEST_PAIRS = {"small": 0, "base": 100_000, "big": 3_000_000}
 _SYSTEMS = "systems: [greedy, beam, bsr, kd, kd_beam, il, q, kd_int8]  # what the report compares"
@@ -94,6 +95,7 @@ def _languages_of_teachers(
         )
     if (source or there.source, target or there.target) != (there.source, there.target):
         raise UserError(f"{direction}: leave out --source and --target, or swap the models")
+    ModelText(forward).require_reverse(ModelText(reverse))
     return there.source, there.target
 
 
@@ -116,11 +118,33 @@ def _own_corpus(folder: Path, preset: str | None, given: GivenCorpus, teachers: 
         blocks[-1] += f"  hold_out: {{seed: 1}}  # of {drawn}, which come out of train\n"
     if teachers:
         blocks.append("# They give the architecture and the subwords.\n" + _dumped({"teachers": teachers}))
+        blocks += _suited_to(*map(Path, teachers.values()))
     content = "\n".join([*blocks, _GIVEN_BY_TEACHERS.sub("", sized) if teachers else sized])
     log.info(f"{pairs:,} training pairs from {corpus.source} to {corpus.target}: using the preset {size}")
     if drawn:
         log.info(f"{drawn} will be held out of them, by seed")
+    if drawn and teachers:
+        log.warning(
+            "warning: if the teachers learned from these pairs, that inflates every score. "
+            "Give --valid and --test"
+        )
     return content
+
+
+def _suited_to(*teachers: Path) -> list[str]:
+    blocks = []
+    limited = [
+        each.max_length
+        for each in map(read_description, teachers)
+        if each.architecture.get("learned_positions")
+    ]
+    if limited:
+        blocks.append(
+            f"cleaning:\n  max_length: {min(limited)}  # what the teachers' learned positions allow\n"
+        )
+    if writes_lower_case(teachers[0]):
+        blocks.append("bleu: {lowercase: true, chrf_lowercase: true}  # as the teachers write\n")
+    return blocks
 
 
 def _dumped(settings: dict[str, Any]) -> str:

@@ -48,7 +48,8 @@ JOBS = {
     "adopt_vocabulary": "importing.adoption:adopt_vocabulary",
     "adopt_model": "importing.adoption:adopt_model",
     "monolingual_lengths": "pseudo.monolingual:filter_monolingual_lengths",
-    "language_scores": "pseudo.language_scores:add_language_scores",
+    "language_scores": "pseudo.rescoring:add_language_scores",
+    "reverse_scores": "pseudo.rescoring:add_reverse_scores",
     "convert": "exporting.conversion:convert",
     "export": "exporting.card:with_card",
     "fine_tune": "students.launch:fine_tune",
@@ -172,4 +173,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    code = main()
+    logging.shutdown()
+    sys.stdout.flush()
+    os._exit(code)  # every output is published by now, and unloading torch takes long

@@ -159,6 +159,13 @@ def _parser() -> argparse.ArgumentParser:
         help="auto is the fastest that the device has (default: fp32)",
     )
 
+    translate.add_argument(
+        "--memory-mb",
+        type=_number(int, 1, sys.maxsize, "a whole number from 1"),
+        metavar="N",
+        help="stay under this",
+    )
+
     score = command("score", "cli.score:score", "print both rewards of each translation")
     score.add_argument("--forward", type=Path, required=True, metavar="MODEL")
     score.add_argument("--reverse", type=Path, required=True, metavar="MODEL")

@@ -26,6 +26,7 @@ def translate(
     lm_weight: float | None,
     nbest: Path | None,
     precision: str,
+    memory_mb: int | None,
     device: str,
     encoding: str,
 ) -> None:
@@ -37,13 +38,14 @@ def translate(
         raise UserError(f"--nbest: {nbest} should be a plain file, in a folder that exists")
     beam = beam or (RERANKING_BEAM if reverse else 1)
     translator = Translator(list(filter(None, [model, reverse, lm])), beam, device, precision, passes=passes)
+    translator.keep_within(memory_mb, translator.chunk_size)
     # A stream of its own, since Python cannot exit while a thread is waiting on sys.stdin.
     stream = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
     batches = as_they_come(decode_lines(stream, _INPUT, encoding, ENCODING_FLAG), translator.chunk_size)
     progress = Progress("sentences", total=None)
     with publishing_text(nbest) if nbest else nullcontext() as nbest_file:
         for batch in batches:
-            for candidates in translator.search(batch, _INPUT, first_line=progress.done + 1):
+            for candidates in translator.search(batch, _INPUT, progress.done + 1, None if nbest else gamma):
                 winner = best_candidate(candidates, gamma, lm_weight or 0)
                 sys.stdout.buffer.write(f"{translator.text_of(winner)}\n".encode())
                 if nbest_file:

@@ -61,7 +61,9 @@ def split_lines(stream: IO[bytes], name: str, encoding: str, option: str) -> Ite
 
 
 def encoding_advice(encoding: str, option: str) -> str:
-    return f"is not {encoding} text. Save it as UTF-8, or name its encoding with {option}"
+    return f"is not {encoding} text. Save it as UTF-8" + f", or name its encoding with {option}" * bool(
+        option
+    )
 
 
 def as_line(field: str, name: str, number: int) -> str:

@@ -35,24 +35,21 @@ def with_all_rewards(
 
 
 def write_rewards(
-    teachers: list[Path], sources: Path, translations: Path, rewards: Path, device: str = "auto"
+    teachers: list[Path], sources: Path, translations: list[Path], rewards: list[Path], device: str = "auto"
 ) -> None:
-    """`translations` is a system's stored token ids (`.nbest`), or text.
+    """Each of `translations` is a system's stored token ids (`.nbest`), or text.
 
     An empty source has nothing to translate, so its cells stay empty and it counts in no mean.
     """
-    forward = Model(teachers[0], device)
-    reverse = forward.open_reverse(teachers[1])
+    forward, parts = Model(teachers[0], device), len(teachers)
+    models = forward, forward.open_reverse(teachers[1]), language_term(teachers, forward)
     source_tokens = forward.encode_sources(read_lines(sources), str(sources))
-    if translations.suffix == ".nbest":
-        require_sentences([translations], sources, len(source_tokens))
-        outputs = [winner.tokens for (winner,) in read_nbest(translations, forward.vocabulary.checksum)]
-    else:
-        outputs = forward.encode_translations(read_lines(translations), str(translations))
-    scored = with_all_rewards(forward, reverse, language_term(teachers, forward), source_tokens, outputs)
-    parts = len(teachers)
-    rows = (
-        each[1 : 1 + parts] if source else [None] * parts
-        for source, each in zip(source_tokens, scored, strict=True)
-    )
-    write_tsv(rewards, REWARD_PARTS[:parts], rows)
+    for path, output in zip(translations, rewards, strict=True):
+        if path.suffix == ".nbest":
+            require_sentences([path], sources, len(source_tokens))
+            tokens = [winner.tokens for (winner,) in read_nbest(path, forward.vocabulary.checksum)]
+        else:
+            tokens = forward.encode_translations(read_lines(path), str(path))
+        scored = zip(source_tokens, with_all_rewards(*models, source_tokens, tokens), strict=True)
+        rows = (each[1 : 1 + parts] if source else [None] * parts for source, each in scored)
+        write_tsv(output, REWARD_PARTS[:parts], rows)

@@ -1,7 +1,7 @@
 """`scores.tsv`, `intervals.tsv` with means over seeds, and `comparisons.tsv` with paired tests."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -16,8 +16,8 @@ from amortized_nmt.evaluation.statistics import read_statistics
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.atomic import read_json
 from amortized_nmt.stored.tables import read_tsv, write_tsv
-from amortized_nmt.stored.tuned import read_tuned
-from amortized_nmt.systems import EXTERNAL, REFERENCE
+from amortized_nmt.stored.tuned import Tuned, read_tuned
+from amortized_nmt.systems import REFERENCE, system_named
 
 SCORE_COLUMNS = ["system", "seed", "split", "metric", "value"]
 INTERVAL_COLUMNS = [
@@ -42,10 +42,12 @@ def write_scores(
     scores: Path,
     intervals: Path,
     comparisons: Path,
+    given: Sequence[str] = (),
 ) -> None:
     """Rows come in the order of `rewards`, which also has the references.
 
     A file of `learned` lies under a folder named after its metric, and so is that metric's checkpoint named.
+    `given` names the models that the study did not train, and so has only one of.
     """
     found: dict[Cell, dict[str, Estimate]] = {cell: {} for cell in by_cell(rewards)}
     metrics, weights = text_metrics(bleu), read_tuned(tuned)
@@ -77,7 +79,11 @@ def write_scores(
     # A mean over only the seeds that have a gap to close would flatter.
     seeds = len({cell.seed for cell in found})
     by_seed = {key: each for key, each in by_seed.items() if len(each) == seeds}
-    write_tsv(intervals, INTERVAL_COLUMNS, ((*key, *_over_seeds(key, each)) for key, each in by_seed.items()))
+    write_tsv(
+        intervals,
+        INTERVAL_COLUMNS,
+        ((*key, *_over_seeds(each, _is_one_run(key, given, weights))) for key, each in by_seed.items()),
+    )
     write_tsv(comparisons, COMPARISON_COLUMNS, _compared(by_seed))
 
 
@@ -87,11 +93,21 @@ def _mean(estimates: list[Estimate]) -> tuple[float, numpy.ndarray | None]:
     return value, numpy.mean(resamples, axis=0) if len(resamples) == len(estimates) else None
 
 
-def _over_seeds(key: tuple[str, str, str], estimates: list[Estimate]) -> list[object]:
-    (system, _, metric), (value, resamples) = key, _mean(estimates)
-    # An outside system is one run. Only the teachers that give its rewards differ by seed.
-    if system.startswith(EXTERNAL) and metric not in (*REWARD_PARTS, "reward", "gap_closed"):
-        estimates = estimates[:1]
+def _is_one_run(key: tuple[str, str, str], given: Sequence[str], tuned: Tuned) -> bool:
+    """Whether no trained model has a part in this figure. Its deviation over seeds would be a made-up 0."""
+    system, metric = system_named(key[0]), key[2]
+    scorers = {"forward", "reverse", *["lm"] * bool(tuned.lm_weight)}
+    models = scorers if system and system.method == "bsr" else {system.model if system else ""}
+    if metric in ("reward", "gap_closed"):
+        models = models | scorers
+    elif metric in REWARD_PARTS:
+        models = models | {metric.removesuffix("_reward")}
+    return metric != "sentences_per_second" and models <= {"", *given}
+
+
+def _over_seeds(estimates: list[Estimate], is_one_run: bool) -> list[object]:
+    value, resamples = _mean(estimates)
+    estimates = estimates[:1] if is_one_run else estimates
     deviations = [each.sentence_deviation for each in estimates if each.sentence_deviation is not None]
     return [
         value,

@@ -51,9 +51,13 @@ def measure_speeds(
         batch_tokens = None  # seeds share an architecture, and so their best batch size
         for seed in seeds:
             models = [Path(path.format(seed=seed)) for path in decoder.models]
-            beam = decoder.beam or read_tuned(tuned[0]).beam
+            beam, gamma = decoder.beam or 1, None
+            if decoder.beam is None:
+                choice = read_tuned(tuned[0])
+                # A language model without weight would not be run.
+                beam, gamma, models = choice.beam, choice.gamma, models[: 3 if choice.lm_weight else 2]
             timing = _time(
-                Translator(models, beam, device, precision, passes=decoder.passes), lines, batch_tokens
+                Translator(models, beam, device, precision, passes=decoder.passes), lines, gamma, batch_tokens
             )
             batch_tokens = timing["batch_tokens"]
             measured.append({"system": system, "seed": seed, **timing, "threads": timed_threads})
@@ -61,7 +65,9 @@ def measure_speeds(
     write_json(timings, measured)
 
 
-def _time(translator: Translator, lines: list[str], batch_tokens: int | None) -> dict[str, Any]:
+def _time(
+    translator: Translator, lines: list[str], gamma: float | None, batch_tokens: int | None
+) -> dict[str, Any]:
     """Loading the models is not timed. The reported pass is a fresh one, not the luckiest of the sweep."""
     model, name = translator.forward, "the timed sample"
     # Cut long lines now, so that their warnings are not written while the clock runs.
@@ -70,13 +76,12 @@ def _time(translator: Translator, lines: list[str], batch_tokens: int | None) ->
         line if len(tokens) < longest else model.source_vocabulary.decode(tokens)
         for line, tokens in zip(lines, encoded, strict=True)
     ]
-    gamma = 1.0 if translator.reverse else None  # every γ costs the same
 
     def rate(batch_tokens: int) -> float:
         translator.batch_tokens = batch_tokens
         started, done = time.perf_counter(), 0
         while (seconds := time.perf_counter() - started) < _SHORTEST_TIMING or not done:
-            lists = translator.search(lines, name)
+            lists = translator.search(lines, name, prune_at=gamma)
             done += len([translator.text_of(best_candidate(candidates, gamma)) for candidates in lists])
         return done / seconds
 

@@ -25,6 +25,7 @@ def write_summary(
     preparation: str,
     references: list[Path],
     inputs: list[Path],
+    outside: list[Path],
     cleaning: Path,
     monolingual: list[Path],
     tuned: Path,
@@ -67,7 +68,10 @@ def write_summary(
         "refinement": json.loads(refinement),
         "timings": timed,
         "settings": study,
-        "inputs": [{"name": path.name, "sha256": file_checksum(path)} for path in inputs],
+        "inputs": [
+            {"name": path.name, "sha256": file_checksum(path), "of_corpus": path in inputs}
+            for path in inputs + outside
+        ],
         "versions": versions(),
         "commit": commit(),
     }

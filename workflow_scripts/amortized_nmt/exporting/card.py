@@ -47,9 +47,7 @@ def with_card(converted: Path, summary: Path | None, scores: Path | None, folder
         metrics=_METRICS.values(),
         rows=rows,
         settings=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).strip(),
-        inputs=yaml.safe_dump(
-            {each["name"]: each["sha256"] for each in study.get("inputs", [])}, allow_unicode=True
-        ).strip(),
+        inputs=[each for each in study.get("inputs", []) if each["of_corpus"]],
         subwords=codec.segmenter.file_name if isinstance(codec, DictionaryCodec) else model_folder.SUBWORDS,
         moses=codec.moses if isinstance(codec, DictionaryCodec) else None,
     )

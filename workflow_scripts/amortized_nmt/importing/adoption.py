@@ -6,7 +6,7 @@ from pathlib import Path
 
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.errors import UserError
-from amortized_nmt.models import ModelText
+from amortized_nmt.model_text import ModelText
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.model_folder import vocabulary_file, write_description
 

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import pickle
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +16,8 @@ from amortized_nmt.errors import UserError
 
 # Meters, settings and numbers come from these. Each gets an inert stand-in.
 _HARMLESS = ("fairseq.", "omegaconf.", "typing.", "numpy.", "pathlib.")
-_PLAIN_TYPES = {f"builtins.{name}" for name in ("list", "int", "float", "str", "bool", "tuple")}
+_PLAIN_TYPES = {f"builtins.{name}" for name in ("list", "int", "float", "str", "bool", "tuple", "frozenset")}
+_PLAIN_TYPES |= {"collections.deque", "datetime.timedelta"}
 # torch can list the names in a zip file only. These are those of the checkpoints before it.
 _OLD_NAMES = [
     *(
@@ -23,7 +25,7 @@ _OLD_NAMES = [
         for module in ("meters", "logging.meters")
         for kind in ("Average", "Time", "Stopwatch")
     ),
-    *("numpy.dtype", "numpy.core.multiarray.scalar"),
+    *("numpy.dtype", "numpy.core.multiarray.scalar", "numpy._core.multiarray.scalar", "pathlib.PosixPath"),
 ]
 
 
@@ -60,8 +62,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
             [*allowed, *((type("StandIn", (_StandIn,), {}), name) for name in harmless)]
         ):
             content = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise UserError(f"{path} is refused: it is no checkpoint, or loading it would run code") from None
+    except pickle.UnpicklingError as error:
+        named = re.search(r"GLOBAL ([\w.]+)", str(error))
+        cause = f"it calls {named[1]}, so" if named else "it is no checkpoint, or"
+        raise UserError(f"{path} is refused: {cause} loading it would run code") from None
     except (RuntimeError, EOFError, OSError, KeyError, IndexError, ValueError, TypeError, AttributeError):
         raise UserError(f"{path} is damaged or incomplete, or is no checkpoint") from None
     content = content if isinstance(content, dict) else {}

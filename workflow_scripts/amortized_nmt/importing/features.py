@@ -20,7 +20,13 @@ _SWITCHES = [
     *("adaptive_softmax_cutoff", "character_embeddings", "cross_self_attention", "no_cross_attention"),
     *("scale_attn", "scale_fc", "scale_heads", "scale_resids", "base_layers"),
     *("add_bos_token", "prepend_bos", "encoder_xformers_att_config", "decoder_xformers_att_config"),
-    *("encoder_layers_to_keep", "decoder_layers_to_keep", "self_target", "past_target"),
+    *(
+        "encoder_layers_to_keep",
+        "decoder_layers_to_keep",
+        "self_target",
+        "past_target",
+        "layer_wise_attention",
+    ),
 ]
 
 

@@ -3,7 +3,6 @@
 import argparse
 import re
 import tempfile
-from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -24,7 +23,7 @@ from amortized_nmt.settings.corpus import Cleaning
 from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.atomic import publishing, require_new_folder
 from amortized_nmt.stored.resume import file_checksum
-from amortized_nmt.tokens import PAD, RESERVED_IDS, length_cap
+from amortized_nmt.tokens import PAD, RESERVED_IDS, longest_source
 from amortized_nmt.training.arguments import model_arguments
 from amortized_nmt.training.saving import write_model
 
@@ -69,6 +68,14 @@ def import_checkpoint(
                 f"{len(pieces) + RESERVED_IDS:,} tokens, and the {stack} has {len(table):,}{advice}"
             )
         require_fit(pieces, file, segmenter, subwords)
+    beside = dictionary.with_name(f"dict.{languages[1]}.txt")
+    if (
+        not target_dictionary
+        and kind != "language"
+        and beside.is_file()
+        and read_dictionary(beside) != dictionaries[0]
+    ):
+        raise UserError(f"{beside} differs from {dictionary}: name the target's with --target-dictionary")
     if form.tied_embeddings == "all" and dictionaries[0] != dictionaries[1]:
         raise UserError(
             f"{checkpoint} has one dictionary for both languages, but {files[0]} and {files[1]} differ"
@@ -111,6 +118,8 @@ def _languages(
     for option, ours in (("--source and --target", given), ("--dictionary and --target-dictionary", named)):
         if all(stored) and ours == stored[::-1]:
             raise UserError(f"{path} translates {stored[0]} to {stored[1]}, so {option} seem swapped")
+    if any(ours and theirs and ours != theirs for ours, theirs in zip(given, stored, strict=True)):
+        log.warning(f"warning: {path} calls its languages {stored[0]} and {stored[1]}; they are renamed")
     choices = zip(given, stored, named if named[0] != named[1] else [None] * 2, strict=True)
     languages = [next(filter(None, each), "") for each in choices]
     if (
@@ -123,7 +132,7 @@ def _languages(
 
 def _longest_source(form: Architecture, asked: int | None) -> int:
     """Learned positions must also hold the longest translation."""
-    room = next(size for size in count() if length_cap(size + 1) + 2 > (form.learned_positions or 10_000))
+    room = longest_source(form.learned_positions or 10_000)
     if (asked or 1) > room:
         raise UserError(
             f"its {form.learned_positions} learned positions leave room for sources of {room} subwords"

@@ -7,7 +7,8 @@ from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.evaluation.metrics import SENTENCE_METRICS
 from amortized_nmt.evaluation.rewards import with_all_rewards
 from amortized_nmt.language_term import language_term
-from amortized_nmt.models import Model, ModelText
+from amortized_nmt.model_text import ModelText
+from amortized_nmt.models import Model
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.tokens import Tokens
 

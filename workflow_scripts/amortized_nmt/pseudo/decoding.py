@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from amortized_nmt.corpus.text import count_lines, read_lines
+from amortized_nmt.models import Model
 from amortized_nmt.pseudo.chunks import finish_chunks
 from amortized_nmt.stored.nbest import NbestHeader, pack_chunk, write_nbest
 from amortized_nmt.stored.resume import fingerprint, run_resumably
@@ -23,9 +24,12 @@ def search_file(
     batch_tokens: int | None = None,
     chunk_sentences: int = 1000,
     passes: int | None = None,
+    memory_mb: int | None = None,
 ) -> None:
     """Store each line's n-best list. A second model in `models` adds reverse scores."""
     translator = Translator(models, beam, device, precision, batch_tokens, passes)
+    if isinstance(translator.forward, Model):  # an export's memory is CTranslate2's to manage
+        translator.keep_within(memory_mb, chunk_sentences)
     model, total = translator.forward, count_lines(sources)
     key = fingerprint(
         [ALGORITHM_VERSION, beam, model.precision, *([passes] if passes else [])], [sources, *models]

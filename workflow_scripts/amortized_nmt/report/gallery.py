@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 from amortized_nmt.report.contents import Section
-from amortized_nmt.report.table import visible
+from amortized_nmt.report.figures.chart import Chart
+from amortized_nmt.report.table import Table, visible
 from amortized_nmt.stored.atomic import publishing
 
 
@@ -14,9 +15,11 @@ def write_gallery(sections: list[Section], report: Path, gallery: Path) -> None:
     with publishing(gallery) as draft:
         (draft / "captions").mkdir(parents=True)
         for section in sections:
-            items = [(f"tables/{name}.tsv", each) for name, each in section.tables.items() if each]
-            charts = [(f"figures/{name}.png", each) for name, each in section.figures.items() if each]
-            for file, item in (*items, *charts):
+            items: list[tuple[str, Table | Chart]] = [
+                (f"tables/{name}.tsv", each) for name, each in section.tables.items() if each
+            ]
+            items += [(f"figures/{name}.png", each) for name, each in section.figures.items() if each]
+            for file, item in items:
                 (folder := draft / "items" / section.title).mkdir(parents=True, exist_ok=True)
                 shutil.copy(report / file, folder)
                 caption = f"**{_rst(item.title)}**\n\n{_rst(item.note)}\n"

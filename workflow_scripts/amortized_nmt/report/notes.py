@@ -19,7 +19,12 @@ def joined(*notes: str) -> str:
 
 def seeds_note(results: Results) -> str:
     seeds = len(results.summary["seeds"])
-    return "One seed." if seeds == 1 else f"Means over {seeds} seeds."
+    shared = ", which all have the same given teachers" * _has_given_teachers(results)
+    return "One seed." if seeds == 1 else f"Means over {seeds} seeds{shared}."
+
+
+def _has_given_teachers(results: Results) -> bool:
+    return any(model["name"] == "forward" and model.get("imported") for model in results.summary["models"])
 
 
 def seed_deviation_note(results: Results) -> str:
@@ -64,6 +69,13 @@ def learned_metrics_off_note(*studies: Results) -> str:
 
 
 def overlap_note(results: Results) -> str:
+    corpus = results.summary.get("settings", {}).get("corpus", {})
+    drawn = corpus and not corpus.get("synthetic") and not corpus.get("test") and _has_given_teachers(results)
+    warning = "The test set is from the corpus. If the given teachers learned from it, scores are inflated."
+    return joined(warning * bool(drawn), _late_sets_note(results))
+
+
+def _late_sets_note(results: Results) -> str:
     return " ".join(
         f"{pairs:,} pairs of the set {split} have a side in the training data, so its scores may be inflated."
         for split, pairs in results.summary.get("overlaps", {}).items()

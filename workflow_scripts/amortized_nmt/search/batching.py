@@ -1,5 +1,6 @@
 """Batches sorted by length and sized by tokens, split when they run out of memory."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import TypeVar
@@ -36,25 +37,27 @@ def run_in_batches(
     sizes: Sequence[int],
     batch_tokens: int,
     order: Sequence[int] | None = None,
+    most: Callable[[int], float] = lambda size: math.inf,
 ) -> list[Result]:
     """Call `run` on lists of indices, and return its results in the order of `sizes`.
 
     Items are taken in `order`, by default from the largest, so that a lack of memory shows early.
+    `most` gives how many items of a size fit in memory.
     """
     if order is None:
         order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
     results: dict[int, Result] = {}
     with torch.inference_mode():
-        for batch in _batches(order, sizes, batch_tokens):
+        for batch in _batches(order, sizes, lambda size: min(batch_tokens // size, most(size))):
             results.update(zip(batch, _run_or_split(run, batch), strict=True))
     return [results[index] for index in range(len(sizes))]
 
 
-def _batches(order: Sequence[int], sizes: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
+def _batches(order: Sequence[int], sizes: Sequence[int], room: Callable[[int], float]) -> Iterator[list[int]]:
     batch: list[int] = []
     largest = 0
     for index in order:
-        if batch and max(largest, sizes[index]) * (len(batch) + 1) > batch_tokens:
+        if batch and len(batch) + 1 > room(max(largest, sizes[index])):
             yield batch
             batch, largest = [], 0
         batch.append(index)

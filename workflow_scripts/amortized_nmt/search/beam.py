@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
+from amortized_nmt.search.memory import searches_that_fit
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
 from amortized_nmt.search.stepwise import NOT_FINITE
@@ -27,7 +27,12 @@ def beam_search(
         return search_prefixes(Prefixes(network, [sources[index] for index in batch], beam, cap), beam)
 
     sizes = [(len(source) + 1) * beam for source in sources]
-    return run_in_batches(run, sizes, batch_tokens or default_batch_tokens(network.device))
+    return run_in_batches(
+        run,
+        sizes,
+        batch_tokens or default_batch_tokens(network.device),
+        most=searches_that_fit(network, beam),
+    )
 
 
 def search_prefixes(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
@@ -35,7 +40,7 @@ def search_prefixes(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
     finished_counts = torch.zeros_like(prefixes.sentences)
     while len(prefixes.sentences):
         # At most `beam` extensions are EOS, so twice as many leave a full beam to go on with.
-        scores, parents, tokens = _best_extensions(prefixes, 2 * beam)
+        scores, parents, tokens = prefixes.best_extensions(2 * beam)
         if scores.isnan().any():
             raise ExpectedError(NOT_FINITE)
         ends = (tokens == EOS) & (scores > -math.inf)
@@ -61,31 +66,3 @@ def search_prefixes(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
 
 def _cost_per_token(candidate: Candidate) -> float:
     return -candidate.forward / (len(candidate.tokens) + 1)
-
-
-def _best_extensions(prefixes: Prefixes, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Scores, parent beams and tokens of each sentence's best `count` extensions, best first.
-
-    They all lie in the `count` groups of tokens with the highest maxima. Taking maxima is far
-    cheaper than selection, so only those groups are searched, not beams × vocabulary.
-    """
-    states = prefixes.advance()
-    sentences, beams, _ = states.shape
-    vocabulary, groups = prefixes.network.output.shape[1], prefixes.network.groups
-    block_size = max(1, prefixes.network.output_block_rows // beams)
-    members = torch.arange(0, vocabulary, groups, device=states.device)  # group g has g, g + groups, ...
-    shortlists = []
-    for start in range(0, sentences, block_size):
-        block = slice(start, start + block_size)
-        options, so_far = prefixes.next_token_scores(states, block), prefixes.scores[block]
-        maxima = options.unflatten(2, (-1, groups)).amax(dim=2).add_(so_far[..., None]).flatten(1)
-        best_groups = maxima.topk(min(count, maxima.shape[1]), dim=1, sorted=False).indices
-        parents = best_groups // groups
-        # Places in (beams × vocabulary): (sentences, best groups, members).
-        places = (parents * vocabulary + best_groups % groups)[..., None] + members
-        gains = options.flatten(1).gather(1, places.flatten(1)).view_as(places)
-        totals = gains.add_(so_far.gather(1, parents)[..., None]).flatten(1)
-        scores, best = totals.topk(min(count, totals.shape[1]), dim=1)
-        shortlists.append((scores, places.flatten(1).gather(1, best)))
-    scores, places = (torch.cat(part) for part in zip(*shortlists, strict=True))
-    return scores, places // vocabulary, places % vocabulary

@@ -20,13 +20,14 @@ class PrefixCache:
         self.headroom = max(3 * beam, 32)
         self.nodes = self._allocate(sentences, self.headroom)  # (layers, sentences, room, 2 * width)
         self.visible = torch.ones(sentences, 1, 0, dtype=torch.bool, device=network.device)  # by beam, node
+        self._owners: Tensor | None = None  # each sentence's row of `nodes`, once some have left
         self._mask: Tensor  # set by each step
 
     def add_step(self) -> None:
         """Give each beam a new node, which `attend` then fills layer by layer."""
         sentences, beams, used = self.visible.shape
         if used + beams > self.nodes.shape[2]:
-            self._compact(torch.arange(sentences, device=self.network.device))
+            self._compact(self._rows(torch.arange(sentences, device=self.network.device)))
         own = torch.eye(beams, dtype=torch.bool, device=self.network.device).expand(sentences, -1, -1)
         self.visible = torch.cat([self.visible, own], dim=2)
         self._mask = self.network.attention_mask(self.visible)[:, None]
@@ -34,8 +35,12 @@ class PrefixCache:
 
     def attend(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
         _, beams, used = self.visible.shape
-        self.nodes[layer, :, used - beams : used] = keys_values
-        return self.network.attend(queries, self.nodes[layer, :, : self._mask.shape[3]], self._mask)
+        self.nodes[layer, slice(None) if self._owners is None else self._owners, used - beams : used] = (
+            keys_values
+        )
+        return self.network.attend(
+            queries, self.nodes[layer, :, : self._mask.shape[3]], self._mask, self._owners
+        )
 
     def follow(self, parents: Tensor) -> None:
         """Beam `i` of sentence `s` now continues what was beam `parents[s, i]`."""
@@ -43,7 +48,13 @@ class PrefixCache:
 
     def keep(self, sentences: Tensor) -> None:
         self.visible = self.visible.index_select(0, sentences)
-        self._compact(sentences)
+        if self.network.attends_in_place:
+            self._owners = self._rows(sentences)
+        else:
+            self._compact(sentences)
+
+    def _rows(self, sentences: Tensor) -> Tensor:
+        return sentences if self._owners is None else self._owners[sentences]
 
     def _compact(self, sentences: Tensor) -> None:
         """`sentences` gives, for each row of `visible`, its row in `nodes`."""
@@ -55,7 +66,7 @@ class PrefixCache:
         nodes = self._allocate(len(sentences), count + self.headroom)
         for new, old in zip(nodes, self.nodes, strict=True):
             new[:, :count] = old.flatten(0, 1).index_select(0, rows).unflatten(0, (-1, count))
-        self.nodes = nodes
+        self.nodes, self._owners = nodes, None
 
     def _allocate(self, sentences: int, room: int) -> Tensor:
         shape = (

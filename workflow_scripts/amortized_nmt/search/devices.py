@@ -5,8 +5,9 @@ import platform
 import torch
 
 from amortized_nmt.errors import UserError
+from amortized_nmt.search.kernels import KERNELS
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.int8}
 
 
 def choose_device(name: str) -> torch.device:
@@ -24,13 +25,20 @@ def has_fast_bf16(device: torch.device) -> bool:
 def choose_precision(name: str, device: torch.device) -> str:
     """`auto` is the fastest that the device has in hardware. A processor can always emulate bf16."""
     if name == "auto":
-        return "fp16" if device.type == "cuda" else "bf16" if has_fast_bf16(device) else "fp32"
-    available = ["fp32"]
-    available += ["bf16"] if device.type == "cpu" or has_fast_bf16(device) else []
-    available += ["fp16"] if device.type == "cuda" else []
+        return fast_precisions(device)[-1]
+    available = list(dict.fromkeys([*fast_precisions(device), *["bf16"] * (device.type == "cpu")]))
     if name not in available:
         raise UserError(f"precision {name} is not available on {device.type}: use {' or '.join(available)}")
     return name
+
+
+def fast_precisions(device: torch.device) -> list[str]:
+    """Those that it has in hardware, the fastest last."""
+    return [
+        "fp32",
+        *["bf16"] * has_fast_bf16(device),
+        *(["fp16"] if device.type == "cuda" else ["int8"] * bool(KERNELS)),
+    ]
 
 
 def device_name(device: torch.device) -> str:

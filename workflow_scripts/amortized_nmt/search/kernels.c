@@ -1,6 +1,6 @@
-/* fp32 kernels for a processor. hatch_build.py compiles them for AVX-512 (LANES 16) and AVX2 (LANES 8).
+/* Kernels for a processor. hatch_build.py compiles them for AVX-512 (LANES 16) and AVX2 (LANES 8).
    kernels.py checks every shape. A row's result never depends on the other rows of its batch. */
-
+#include <immintrin.h>
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
@@ -15,7 +15,7 @@
 
 typedef int64_t count;
 typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-typedef int32_t integers __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef int32_t integers __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
 #define AT(pointer) (*(vector *)(pointer))
 
@@ -23,8 +23,16 @@ const int panel_columns = PANEL, block_rows = BLOCK_ROWS, lanes = LANES;
 
 #if LANES == 16
 static const integers LANE = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#define WIDE(name) _mm512_##name
+#define ANY_ABOVE(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
+#define BYTE_ROWS 6
+typedef __m512i packed;
 #else
 static const integers LANE = {0, 1, 2, 3, 4, 5, 6, 7};
+#define WIDE(name) _mm256_##name
+#define ANY_ABOVE(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ))
+#define BYTE_ROWS 4 /* of an int8 tile, which needs spare registers */
+typedef __m256i packed;
 #endif
 
 INLINE count least(count a, count b) { return a < b ? a : b; }
@@ -32,7 +40,7 @@ INLINE vector everywhere(float value) { return value - (vector){0}; }
 INLINE vector choose(integers where, vector yes, vector no) {
     return (vector)((where & (integers)yes) | (~where & (integers)no));
 }
-INLINE vector larger(vector a, vector b) { return choose(a < b, b, a); } /* keeps a NaN in `a` */
+INLINE vector larger(vector a, vector b) { return WIDE(max_ps)(b, a); } /* keeps a NaN in `a` */
 
 INLINE float sum_of(vector values) {
     UNROLLED for (int step = LANES / 2; step; step /= 2) values += __builtin_shuffle(values, LANE ^ step);
@@ -65,81 +73,207 @@ INLINE vector exponential(vector x) {
 }
 
 enum { PLAIN, RELU, ADD };
+enum { BOS, PAD, EOS, UNK };
 
-INLINE void tile(const float *in, const float *panel, const float *bias, float *out, const int rows, count inputs,
-                 count outputs, int finish) {
-    vector sums[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (int row = 0; row < rows; row++)
-        UNROLLED for (int part = 0; part < TILE_VECTORS; part++) sums[row][part] = AT(bias + part * LANES);
-    for (count k = 0; k < inputs; k++)
-        UNROLLED for (int row = 0; row < rows; row++)
-            UNROLLED for (int part = 0; part < TILE_VECTORS; part++)
-                sums[row][part] += in[row * inputs + k] * AT(panel + k * PANEL + part * LANES);
-    UNROLLED for (int row = 0; row < rows; row++)
-        UNROLLED for (int part = 0; part < TILE_VECTORS; part++) {
-            float *place = out + row * outputs + part * LANES;
-            vector sum = sums[row][part];
-            if (finish == RELU) sum = larger(sum, (vector){0});
-            if (finish == ADD) sum += AT(place);
-            AT(place) = sum;
+/* In fp32, `in` is (rows, inputs) and `weights` (outputs / PANEL, inputs, PANEL); `ranges` is null.
+   In int8, `in` and `ranges` are from `quantise`, and `weights` is (outputs / PANEL, inputs / 4, PANEL, 4), with each
+   output's scale in `scales` and the sum of its weights in `totals`. */
+typedef struct {
+    const void *in, *weights;
+    const float *ranges, *bias, *scales, *totals;
+    count rows, inputs, outputs;
+} Product;
+
+/* x ≈ step · byte + low, with a row's step and low in `ranges`. Bytes stop at 127, so that a pair of products
+   never overflows the 16 bits that AVX2 gives it. */
+void quantise(const float *in, uint8_t *out, float *ranges, count rows, count width, count threads) {
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+    for (count row = 0; row < rows; row++) {
+        const float *x = in + row * width;
+        vector highs = AT(x), lows = -AT(x), zeros = {0};
+        for (count i = 0; i < width; i += LANES)
+            highs = larger(highs, AT(x + i)), lows = larger(lows, -AT(x + i)), zeros += AT(x + i) * 0;
+        float low = -largest_of(lows), step = (largest_of(highs) - low) / 127, gain = step > 0 ? 1 / step : 0;
+        ranges[2 * row] = step, ranges[2 * row + 1] = low + sum_of(zeros); /* which passes a NaN on */
+        for (count i = 0; i < width; i += LANES) {
+            integers levels = __builtin_convertvector((AT(x + i) - low) * gain + 0.5f, integers);
+#if LANES == 16
+            _mm_storeu_si128((__m128i *)(out + row * width + i), _mm512_cvtepi32_epi8((packed)levels));
+#else
+            __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((packed)levels), _mm256_extracti128_si256((packed)levels, 1));
+            _mm_storel_epi64((__m128i *)(out + row * width + i), _mm_packus_epi16(shorts, shorts));
+#endif
         }
-}
-
-/* At most BLOCK_ROWS rows times the panel that starts at `column`. */
-static void strip(const float *in, const float *weights, const float *bias, float *out, count rows, count column,
-                  count inputs, count outputs, int finish) {
-    for (count row = 0; row < rows; row += TILE_ROWS) {
-#define TILE_OF(size)                                                                                          \
-    case size:                                                                                                 \
-        tile(in + row * inputs, weights + column * inputs, bias + column, out + row * outputs + column, size, \
-             inputs, outputs, finish);                                                                         \
-        break;
-        switch (least(TILE_ROWS, rows - row)) { TILE_OF(1) TILE_OF(2) TILE_OF(3) TILE_OF(4) TILE_OF(5) TILE_OF(6) }
     }
 }
 
-/* `weights` is (outputs / PANEL, inputs, PANEL). */
-void linear(const float *in, const float *weights, const float *bias, float *out, count rows, count inputs,
-            count outputs, count finish, count threads) {
+/* Each lane gains the products of its four bytes. */
+INLINE integers add_products(integers sums, integers levels, integers weights) {
+#ifdef __AVX512VNNI__
+    return (integers)_mm512_dpbusd_epi32((packed)sums, (packed)levels, (packed)weights);
+#else
+    return sums + (integers)WIDE(madd_epi16)(WIDE(maddubs_epi16)((packed)levels, (packed)weights), WIDE(set1_epi16)(1));
+#endif
+}
+
+INLINE void store(vector sum, float *place, int finish) {
+    if (finish == RELU) sum = larger(sum, (vector){0});
+    if (finish == ADD) sum += AT(place);
+    AT(place) = sum;
+}
+
+#define EACH_SUM(rows) \
+    UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int part = 0; part < TILE_VECTORS; part++)
+
+INLINE void float_tile(const Product *p, count first, const int rows, count column, float *out, count stride, int finish) {
+    count inputs = p->inputs;
+    const float *in = (const float *)p->in + first * inputs, *panel = (const float *)p->weights + column * inputs;
+    vector sums[TILE_ROWS][TILE_VECTORS];
+    EACH_SUM(rows) sums[row][part] = AT(p->bias + column + part * LANES);
+    _Pragma("GCC unroll 2") for (count k = 0; k < inputs; k++)
+        EACH_SUM(rows) sums[row][part] += in[row * inputs + k] * AT(panel + k * PANEL + part * LANES);
+    EACH_SUM(rows) store(sums[row][part], out + row * stride + part * LANES, finish);
+}
+
+INLINE void byte_tile(const Product *p, count first, const int rows, count column, float *out, count stride, int finish) {
+    typedef int32_t four __attribute__((may_alias));
+    count fours = p->inputs / 4;
+    const four *in = (const four *)p->in + first * fours, *panel = (const four *)p->weights + column * fours;
+    integers sums[TILE_ROWS][TILE_VECTORS];
+    EACH_SUM(rows) sums[row][part] = (integers){0};
+    for (count k = 0; k < fours; k++)
+        EACH_SUM(rows) sums[row][part] = add_products(sums[row][part], in[row * fours + k] + (integers){0},
+                                                      *(const integers *)(panel + k * PANEL + part * LANES));
+    const float *ranges = p->ranges + 2 * first, *bias = p->bias, *scales = p->scales, *totals = p->totals;
+    EACH_SUM(rows) {
+        count at = column + part * LANES;
+        vector sum = __builtin_convertvector(sums[row][part], vector) * ranges[2 * row] + ranges[2 * row + 1] * AT(totals + at);
+        store(sum * AT(scales + at) + AT(bias + at), out + row * stride + part * LANES, finish);
+    }
+}
+
+#define TILES(tile, most)                                                                          \
+    for (count row = 0; row < rows; row += most) switch (least(most, rows - row)) {                \
+        case 1: tile(p, first + row, 1, column, out + row * stride, stride, finish); break;        \
+        case 2: tile(p, first + row, 2, column, out + row * stride, stride, finish); break;        \
+        case 3: tile(p, first + row, 3, column, out + row * stride, stride, finish); break;        \
+        case 4: tile(p, first + row, 4, column, out + row * stride, stride, finish); break;        \
+        case 5: tile(p, first + row, 5, column, out + row * stride, stride, finish); break;        \
+        case 6: tile(p, first + row, 6, column, out + row * stride, stride, finish); break;        \
+    }
+
+/* At most BLOCK_ROWS rows from `first` on, times the panel that starts at `column`. */
+static void strip(const Product *p, count first, count rows, count column, float *out, count stride, int finish) {
+    if (p->ranges) TILES(byte_tile, BYTE_ROWS)
+    else TILES(float_tile, TILE_ROWS)
+}
+
+void linear(const Product *p, float *out, count finish, count threads) {
 #pragma omp parallel for collapse(2) num_threads(threads) if (threads > 1)
-    for (count row = 0; row < rows; row += BLOCK_ROWS)
-        for (count column = 0; column < outputs; column += PANEL)
-            strip(in + row * inputs, weights, bias, out + row * outputs, least(BLOCK_ROWS, rows - row), column,
-                  inputs, outputs, finish);
+    for (count row = 0; row < p->rows; row += BLOCK_ROWS)
+        for (count column = 0; column < p->outputs; column += PANEL)
+            strip(p, row, least(BLOCK_ROWS, p->rows - row), column, out + row * p->outputs + column, p->outputs, finish);
 }
 
-/* log softmax(x) = (x − *top) − the result. */
-INLINE float log_total(const float *logits, count size, float *top) {
-    vector tops[TILE_VECTORS], totals[TILE_VECTORS] = {0};
-    UNROLLED for (int part = 0; part < TILE_VECTORS; part++) tops[part] = everywhere(-INFINITY);
-    for (count i = 0; i < size; i += PANEL)
-        UNROLLED for (int part = 0; part < TILE_VECTORS; part++)
-            tops[part] = larger(tops[part], AT(logits + i + part * LANES));
-    UNROLLED for (int part = 1; part < TILE_VECTORS; part++) tops[0] = larger(tops[0], tops[part]);
-    float highest = *top = largest_of(tops[0]);
-    for (count i = 0; i < size; i += PANEL)
-        UNROLLED for (int part = 0; part < TILE_VECTORS; part++)
-            totals[part] += exponential(AT(logits + i + part * LANES) - highest);
-    UNROLLED for (int part = 1; part < TILE_VECTORS; part++) totals[0] += totals[part];
-    return logf(sum_of(totals[0]));
+/* A block of the output layer, which never leaves the cache. log softmax(x) = x − top − total. */
+typedef struct {
+    float *logits; /* (outputs / PANEL, BLOCK_ROWS, PANEL), so that it is written and read in order */
+    float tops[BLOCK_ROWS], totals[BLOCK_ROWS];
+} Block;
+
+INLINE float *logits_at(const Block *block, count row, count column) {
+    return block->logits + (column - column % PANEL) * BLOCK_ROWS + row * PANEL + column % PANEL;
 }
 
-/* The output layer and its log-softmax, a block at a time. Without `tokens`, `out` gets whole rows. With them it
-   gets each row's score of its token, and the rows stay in `scratch`, which has a block for each thread. */
-void log_probabilities(const float *in, const float *weights, const float *bias, const count *tokens, float *scratch,
-                       float *out, count rows, count inputs, count outputs, count threads) {
-    count block = least(BLOCK_ROWS, (rows + threads - 1) / threads);
+INLINE vector scores_at(const Block *block, count row, count column) {
+    return AT(logits_at(block, row, column)) - block->tops[row] - block->totals[row];
+}
+
+static void fill(Block *block, const Product *p, count first, count rows, float *scratch) {
+    vector tops[BLOCK_ROWS], totals[BLOCK_ROWS];
+    block->logits = scratch + omp_get_thread_num() * BLOCK_ROWS * p->outputs;
+    for (count row = 0; row < rows; row++) tops[row] = everywhere(-INFINITY), totals[row] = (vector){0};
+    for (count column = 0; column < p->outputs; column += PANEL) {
+        float *logits = logits_at(block, 0, column);
+        strip(p, first, rows, column, logits, PANEL, PLAIN);
+        for (count row = 0; row < rows; row++)
+            UNROLLED for (int i = 0; i < PANEL; i += LANES) tops[row] = larger(tops[row], AT(logits + row * PANEL + i));
+    }
+    for (count row = 0; row < rows; row++) tops[row] = everywhere(block->tops[row] = largest_of(tops[row]));
+    for (count column = 0; column < p->outputs; column += PANEL) {
+        const float *logits = logits_at(block, 0, column);
+        for (count row = 0; row < rows; row++)
+            UNROLLED for (int i = 0; i < PANEL; i += LANES) totals[row] += exponential(AT(logits + row * PANEL + i) - tops[row]);
+    }
+    for (count row = 0; row < rows; row++) block->totals[row] = logf(sum_of(totals[row]));
+}
+
+/* Without `tokens`, `out` gets whole rows. With them it gets each row's score of its token. */
+void log_probabilities(const Product *p, const count *tokens, float *scratch, float *out, count threads) {
+    count size = least(BLOCK_ROWS, (p->rows + threads - 1) / threads);
 #pragma omp parallel for num_threads(threads) if (threads > 1)
-    for (count first = 0; first < rows; first += block) {
-        count size = least(block, rows - first);
-        float *logits = tokens ? scratch + omp_get_thread_num() * BLOCK_ROWS * outputs : out + first * outputs;
-        for (count column = 0; column < outputs; column += PANEL)
-            strip(in + first * inputs, weights, bias, logits, size, column, inputs, outputs, PLAIN);
-        for (count row = first; row < first + size; row++, logits += outputs) {
-            float top, total = log_total(logits, outputs, &top);
-            if (tokens) out[row] = logits[tokens[row]] - top - total;
-            else for (count i = 0; i < outputs; i += LANES) AT(logits + i) = AT(logits + i) - top - total;
+    for (count first = 0; first < p->rows; first += size) {
+        Block block;
+        count rows = least(size, p->rows - first);
+        fill(&block, p, first, rows, scratch);
+        for (count row = 0; row < rows; row++)
+            if (tokens) out[first + row] = *logits_at(&block, row, tokens[first + row]) - block.tops[row] - block.totals[row];
+            else for (count i = 0; i < p->outputs; i += LANES) AT(out + (first + row) * p->outputs + i) = scores_at(&block, row, i);
+    }
+}
+
+/* Puts an entry in place of the root of a heap whose root is its worst. Of equal scores, the later place is worse. */
+static void replace_worst(float *scores, count *places, count size, float score, count place) {
+#define WORSE(a, at, b, bt) ((a) < (b) || ((a) == (b) && (at) > (bt)))
+    count hole = 0;
+    for (count child = 1; child < size; hole = child, child = 2 * child + 1) {
+        child += child + 1 < size && WORSE(scores[child + 1], places[child + 1], scores[child], places[child]);
+        if (!WORSE(scores[child], places[child], score, place)) break;
+        scores[hole] = scores[child], places[hole] = places[child];
+    }
+    scores[hole] = score, places[hole] = place;
+}
+
+/* The rules of `forbid_illegal` in prefixes.py. */
+INLINE int is_legal(count token, int has_text, count room, const uint8_t *is_blank) {
+    if (token == EOS) return has_text || room <= 0;
+    return token > UNK && room != 0 && !(room == 1 && !has_text && is_blank[token]);
+}
+
+/* Each sentence's best `size` extensions, best first, with places in (beams × outputs). Its beams are adjacent rows.
+   A vector of tokens is looked into only if one of them beats the worst that is kept. */
+void best_extensions(const Product *p, const float *so_far, const uint8_t *has_text, const count *room,
+                     const uint8_t *is_blank, float *scratch, float *all_scores, count *all_places, count beams,
+                     count size, count threads) {
+    count sentences = p->rows / beams, share = (sentences + threads - 1) / threads;
+    for (count i = 0; i < sentences * size; i++) all_scores[i] = -INFINITY, all_places[i] = EOS;
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+    for (count start = 0; start < sentences; start += share) {
+        count end = least(start + share, sentences);
+        for (count first = start * beams; first < end * beams; first += BLOCK_ROWS) {
+            Block block;
+            count rows = least(BLOCK_ROWS, end * beams - first);
+            fill(&block, p, first, rows, scratch);
+            for (count row = 0; row < rows; row++) {
+                count sentence = (first + row) / beams, *places = all_places + sentence * size;
+                float *scores = all_scores + sentence * size, before = so_far[first + row];
+                if (isnan(block.totals[row])) for (count i = 0; i < size; i++) scores[i] = NAN;
+                for (count column = 0; column < p->outputs && before - block.totals[row] > *scores; column += LANES) {
+                    vector totals = scores_at(&block, row, column) + before;
+                    if (!ANY_ABOVE(totals, everywhere(*scores))) continue;
+                    for (count lane = 0, token = column; lane < LANES; lane++, token++)
+                        if (totals[lane] > *scores && is_legal(token, has_text[first + row], room[sentence], is_blank))
+                            replace_worst(scores, places, size, totals[lane], (first + row) % beams * p->outputs + token);
+                }
+            }
         }
+        for (count sentence = start; sentence < end; sentence++)
+            for (count last = size - 1, *places = all_places + sentence * size; last; last--) {
+                float *scores = all_scores + sentence * size, score = scores[last];
+                count place = places[last];
+                scores[last] = *scores, places[last] = *places;
+                replace_worst(scores, places, last, score, place);
+            }
     }
 }
 
@@ -188,10 +322,10 @@ INLINE void attend_head(const float *query, const float **keys, count seen, coun
 }
 
 /* Only the keys that a query sees are read: in a tree of prefixes, a few among hundreds. Each input has
-   two strides, by sentence and by row. */
+   two strides, by sentence and by row. With `owners`, sentence i has the keys of owners[i]. */
 void attend(const float *queries, count query_sentence, count query_row, const float *keys_values,
             count key_sentence, count key_row, const uint8_t *visible, count visible_sentence, count visible_row,
-            float *out, count sentences, count rows, count key_count, count width, count heads, count threads) {
+            const count *owners, float *out, count sentences, count rows, count key_count, count width, count heads, count threads) {
 #pragma omp parallel num_threads(threads) if (threads > 1)
     {
         const float *keys[key_count + LANES];
@@ -202,7 +336,7 @@ void attend(const float *queries, count query_sentence, count query_row, const f
         for (count sentence = 0; sentence < sentences; sentence++)
             for (count row = 0; row < rows; row++) {
                 const uint8_t *sees = visible + sentence * visible_sentence + row * visible_row;
-                const float *own = keys_values + sentence * key_sentence;
+                const float *own = keys_values + (owners ? owners[sentence] : sentence) * key_sentence;
                 if (sees != listed || sentence != listed_sentence) {
                     listed = sees, listed_sentence = sentence, seen = 0;
                     for (count key = 0; key < key_count; key++) keys[seen] = own + key * key_row, seen += sees[key] != 0;

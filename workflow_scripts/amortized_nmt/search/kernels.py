@@ -1,14 +1,25 @@
-"""The compiled kernels of `kernels.c`, for fp32 inference on a processor. All else runs without them."""
+"""The compiled kernels of `kernels.c`, for inference on a processor. Only int8 cannot run without them."""
 
 import ctypes
 import hashlib
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 PLAIN, RELU, ADD = range(3)
 _MOST_KEYS = 50_000  # they are listed on a thread's stack
+
+
+class Packed(NamedTuple):
+    """A layer's weights in the order that the kernels read them. Only int8 has the last two."""
+
+    weights: Tensor
+    bias: Tensor
+    inputs: int
+    scales: Tensor | None = None
+    totals: Tensor | None = None
 
 
 class Kernels:
@@ -21,46 +32,77 @@ class Kernels:
 
     def _call(self, name: str, *arguments: Tensor | int | None) -> None:
         """Pointers and counts are both 64 bits wide. The tensors live until the call returns."""
-        words = (each.data_ptr() if isinstance(each, Tensor) else each or 0 for each in arguments)
-        getattr(self._library, name)(*map(ctypes.c_int64, (*words, torch.get_num_threads())))
+        getattr(self._library, name)(*map(ctypes.c_int64, (*_words(*arguments), torch.get_num_threads())))
 
-    def pack(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """(outputs, inputs) -> (panels, inputs, panel)."""
+    def _multiply(self, name: str, states: Tensor, layer: Packed, *arguments: Tensor | int | None) -> None:
+        """Calls a kernel whose first argument is a `Product`."""
+        assert states.shape[-1] == layer.inputs and states.dtype == torch.float32
+        states, rows, ranges = states.contiguous(), states.numel() // layer.inputs, None
+        if layer.scales is not None:
+            levels, ranges = torch.empty(states.shape, dtype=torch.uint8), states.new_empty(rows, 2)
+            self._call("quantise", states, levels, ranges, rows, layer.inputs)
+            states = levels
+        fields = states, layer.weights, ranges, layer.bias, layer.scales, layer.totals
+        product = (ctypes.c_int64 * 9)(*_words(*fields, rows, layer.inputs, len(layer.bias)))
+        self._call(name, ctypes.addressof(product), *arguments)
+
+    def _scratch(self, layer: Packed) -> Tensor:
+        return torch.empty(torch.get_num_threads(), self.block_rows, len(layer.bias))
+
+    def pack(self, weight: Tensor, bias: Tensor, int8: bool = False) -> Packed:
+        """`weight` is (outputs, inputs). Inputs that fill no whole vectors stay in fp32."""
         assert weight.dtype == bias.dtype == torch.float32 and len(weight) == len(bias)
-        return weight.unflatten(0, (-1, self.panel)).transpose(1, 2).contiguous(), bias.contiguous()
+        bias, inputs = bias.contiguous(), weight.shape[1]
+        if not int8 or inputs % self.lanes:
+            return Packed(weight.unflatten(0, (-1, self.panel)).transpose(1, 2).contiguous(), bias, inputs)
+        scales = weight.abs().amax(dim=1).clamp_(min=1e-30) / 127
+        levels = (weight / scales[:, None]).round_()
+        panels = levels.to(torch.int8).reshape(-1, self.panel, inputs // 4, 4).transpose(1, 2).contiguous()
+        return Packed(panels, bias, inputs, scales, levels.sum(dim=1))
 
-    def linear(
-        self, states: Tensor, packed: tuple[Tensor, Tensor], relu: bool = False, onto: Tensor | None = None
-    ) -> Tensor:
+    def linear(self, states: Tensor, layer: Packed, relu: bool = False, onto: Tensor | None = None) -> Tensor:
         """With `onto`, the product is added to it in place."""
-        inputs, outputs = packed[0].shape[1], len(packed[1])
-        shape = (*states.shape[:-1], outputs)
+        shape = (*states.shape[:-1], len(layer.bias))
         out = states.new_empty(shape) if onto is None else onto
-        assert states.shape[-1] == inputs and out.shape == shape and out.is_contiguous()
-        assert states.dtype == out.dtype == torch.float32
-        finish = ADD if onto is not None else RELU if relu else PLAIN
-        self._call(
-            "linear", states.contiguous(), *packed, out, states.numel() // inputs, inputs, outputs, finish
-        )
+        assert out.shape == shape and out.is_contiguous() and out.dtype == torch.float32
+        self._multiply("linear", states, layer, out, ADD if onto is not None else RELU if relu else PLAIN)
         return out
 
-    def log_probabilities(
-        self, states: Tensor, packed: tuple[Tensor, Tensor], tokens: Tensor | None = None
-    ) -> Tensor:
+    def log_probabilities(self, states: Tensor, layer: Packed, tokens: Tensor | None = None) -> Tensor:
         """(rows, outputs), or with `tokens` only each row's own."""
-        (rows, inputs), outputs, scratch = states.shape, len(packed[1]), None
-        assert inputs == packed[0].shape[1] and states.dtype == torch.float32
+        (rows, _), outputs = states.shape, len(layer.bias)
         out = states.new_empty(rows, outputs) if tokens is None else states.new_empty(rows)
         if not rows:
             return out
         if tokens is not None:
             assert tokens.shape == (rows,) and 0 <= tokens.min() <= tokens.max() < outputs
             tokens = tokens.long().contiguous()
-            scratch = states.new_empty(torch.get_num_threads(), self.block_rows, outputs)
-        self._call(
-            "log_probabilities", states.contiguous(), *packed, tokens, scratch, out, rows, inputs, outputs
-        )
+        self._multiply("log_probabilities", states, layer, tokens, self._scratch(layer), out)
         return out
+
+    def best_extensions(
+        self,
+        states: Tensor,
+        layer: Packed,
+        so_far: Tensor,
+        has_text: Tensor,
+        room: Tensor,
+        is_blank: Tensor,
+        count: int,
+    ) -> tuple[Tensor, Tensor]:
+        """Each sentence's best legal totals, then -inf, and their places in (beams × outputs)."""
+        sentences, beams, _ = states.shape
+        assert (
+            sentences and so_far.shape == has_text.shape == (sentences, beams) and room.shape == (sentences,)
+        )
+        assert (so_far.dtype, room.dtype) == (torch.float32, torch.int64) and len(is_blank) == len(layer.bias)
+        assert has_text.dtype == is_blank.dtype == torch.bool and count > 0
+        scores, places = torch.empty(sentences, count), torch.empty(sentences, count, dtype=torch.int64)
+        rules = (each.contiguous() for each in (so_far, has_text, room, is_blank))
+        self._multiply(
+            "best_extensions", states, layer, *rules, self._scratch(layer), scores, places, beams, count
+        )
+        return scores, places
 
     def layer_norm(self, states: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         out, width = states.new_empty(states.shape), len(scale)
@@ -71,18 +113,29 @@ class Kernels:
     def can_attend(self, head_size: int, keys: int) -> bool:
         return head_size % self.lanes == 0 and keys <= _MOST_KEYS
 
-    def attend(self, queries: Tensor, keys_values: Tensor, visible: Tensor, heads: int) -> Tensor:
-        """`visible` broadcasts to (sentences, 1, queries, keys)."""
+    def attend(
+        self, queries: Tensor, keys_values: Tensor, visible: Tensor, heads: int, owners: Tensor | None = None
+    ) -> Tensor:
+        """`visible` broadcasts to (sentences, 1, queries, keys). `owners` picks each one's row of keys."""
         (sentences, rows, width), keys = queries.shape, keys_values.shape[1]
-        assert keys_values.shape == (sentences, keys, 2 * width) and self.can_attend(width // heads, keys)
+        assert keys_values.shape[2] == 2 * width and self.can_attend(width // heads, keys)
+        if owners is None:
+            assert len(keys_values) == sentences
+        else:
+            assert owners.shape == (sentences,) and owners.dtype == torch.int64 and owners.is_contiguous()
+            assert 0 <= owners.min() <= owners.max() < len(keys_values)
         assert visible.dtype == torch.bool and queries.dtype == keys_values.dtype == torch.float32
         strided: list[Tensor | int] = []
         for each in (queries, keys_values, visible.expand(sentences, 1, rows, keys)[:, 0]):
             each = each if each.stride(2) == 1 else each.contiguous()
             strided += [each, each.stride(0), each.stride(1)]
         out = queries.new_empty(queries.shape)
-        self._call("attend", *strided, out, sentences, rows, keys, width, heads)
+        self._call("attend", *strided, owners, out, sentences, rows, keys, width, heads)
         return out
+
+
+def _words(*arguments: Tensor | int | None) -> list[int]:
+    return [each.data_ptr() if isinstance(each, Tensor) else each or 0 for each in arguments]
 
 
 def load_kernels(instructions: str) -> Kernels | None:
@@ -93,4 +146,10 @@ def load_kernels(instructions: str) -> Kernels | None:
     return Kernels(library) if library.exists() else None
 
 
-KERNELS = load_kernels(torch.backends.cpu.get_cpu_capability())
+def usable_instructions() -> list[str]:
+    """The builds that this processor can run, the fastest first."""
+    builds = {"AVX512": ["AVX512", "AVX2"], "AVX2": ["AVX2"]}.get(torch.backends.cpu.get_cpu_capability(), [])
+    return ["VNNI", *builds] if "AVX512" in builds and torch.cpu._is_vnni_supported() else builds
+
+
+KERNELS = next(filter(None, map(load_kernels, usable_instructions())), None)

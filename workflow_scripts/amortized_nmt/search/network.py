@@ -16,6 +16,7 @@ from amortized_nmt.tokens import PAD
 
 _KEY_STEP = 16
 _PANEL = 64  # the kernels' widest
+_ENCODER_BLOCK = 1024  # tokens whose states stay in a processor's cache
 _GROUP_STEP = 32  # torch takes maxima of this many columns at once, and of any others one by one
 
 
@@ -33,11 +34,11 @@ def sinusoids(length: int, width: int) -> Tensor:
 
 
 class Projection:
-    def __init__(self, weight: Tensor, bias: Tensor, kernels: Kernels | None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, kernels: Kernels | None, int8: bool) -> None:
         self.weight, self.bias = weight, bias
         self._kernels = kernels if kernels and len(weight) % kernels.panel == 0 else None
         if self._kernels:
-            self._packed = self._kernels.pack(weight, bias)
+            self._packed = self._kernels.pack(weight, bias, int8)
 
     def project(self, states: Tensor, relu: bool = False) -> Tensor:
         if kernels := _usable(self._kernels):
@@ -83,10 +84,7 @@ class EncodedSources(NamedTuple):
 
     keys_values: list[Tensor]  # for each layer: (sentences, padded source length, 2 * width)
     mask: Tensor  # (sentences, 1, 1, padded source length), from `attention_mask`
-
-    def select(self, sentences: Tensor) -> "EncodedSources":
-        mask = self.mask.index_select(0, sentences)
-        return EncodedSources([layer.index_select(0, sentences) for layer in self.keys_values], mask)
+    owners: Tensor | None = None  # each sentence's row of `keys_values`, once some have left
 
 
 SelfAttention = Callable[[int, Tensor, Tensor], Tensor]
@@ -104,9 +102,13 @@ class Network:
         dtype: torch.dtype = torch.float32,
         kernels: Kernels | None = KERNELS,
     ) -> None:
+        """int8 is that of the kernels' products. All else is then in fp32."""
+        int8, dtype = dtype == torch.int8, torch.float32 if dtype == torch.int8 else dtype
         self.heads, self.pre_norm = heads, pre_norm
         self.device, self.dtype = torch.device(device), dtype
         self.kernels = kernels if self.device.type == "cpu" and dtype == torch.float32 else None
+        assert self.kernels or not int8
+        self.spare_bytes = math.inf  # what a batch may take
 
         def tensor(name: str) -> Tensor:
             return weights[name].detach().to(self.device, dtype)
@@ -116,7 +118,7 @@ class Network:
 
         def affine(*names: str) -> Projection:
             """Several projections of the same input become one matrix product."""
-            return Projection(joined(names, "weight"), joined(names, "bias"), self.kernels)
+            return Projection(joined(names, "weight"), joined(names, "bias"), self.kernels, int8)
 
         def norm(name: str) -> Norm:
             return Norm(joined([name], "weight"), joined([name], "bias"), self.kernels)
@@ -154,6 +156,7 @@ class Network:
 
         output = tensor("decoder.output_projection.weight")
         self.vocabulary_size, self.width = output.shape
+        self.output_sum = output.sum(dim=0, dtype=torch.float32)
         # Beam search takes maxima over groups of about 32 tokens, so the vocabulary is padded to fill them.
         self.groups = _GROUP_STEP * max(1, round(self.vocabulary_size / 32 / _GROUP_STEP))
         self.output = functional.pad(
@@ -161,7 +164,7 @@ class Network:
         ).T
         if self.kernels:
             beyond = torch.arange(self.output.shape[1]) >= self.vocabulary_size
-            self._packed_output = self.kernels.pack(self.output.T, torch.where(beyond, -math.inf, 0.0))
+            self.packed_output = self.kernels.pack(self.output.T, torch.where(beyond, -math.inf, 0.0), int8)
         self.source_embeddings = self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(
             self.width
         )
@@ -203,25 +206,52 @@ class Network:
         spare = self.padded_keys(visible.shape[-1]) - visible.shape[-1]
         return torch.where(functional.pad(visible, (0, spare)), 0.0, -math.inf).to(self.dtype)
 
-    def attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
+    @property
+    def attends_in_place(self) -> bool:
+        """Whether attention can pick its sentences' keys, so that nothing is copied when some leave."""
+        return bool((kernels := _usable(self.kernels)) and kernels.can_attend(self.width // self.heads, 0))
+
+    def select(self, sources: EncodedSources, kept: Tensor) -> EncodedSources:
+        mask = sources.mask.index_select(0, kept)
+        if self.attends_in_place:
+            return EncodedSources(
+                sources.keys_values, mask, kept if sources.owners is None else sources.owners[kept]
+            )
+        return EncodedSources([layer.index_select(0, kept) for layer in sources.keys_values], mask)
+
+    def attend(
+        self, queries: Tensor, keys_values: Tensor, mask: Tensor, owners: Tensor | None = None
+    ) -> Tensor:
         """(sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
         if (kernels := _usable(self.kernels)) and kernels.can_attend(
             self.width // self.heads, mask.shape[-1]
         ):
-            return kernels.attend(queries, keys_values, mask, self.heads)
+            return kernels.attend(queries, keys_values, mask, self.heads, owners)
+        keys_values = keys_values if owners is None else keys_values[owners]
         keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         by_head = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
         attended = functional.scaled_dot_product_attention(by_head, keys, values, mask)
         return attended.transpose(1, 2).flatten(2)
 
     def attend_causally(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
-        """Self-attention over a whole target at once."""
-        earlier = torch.ones(2 * [queries.shape[1]], dtype=torch.bool, device=self.device).tril()
+        """Self-attention of a target's last positions, over all of it so far."""
+        count, keys = queries.shape[1], keys_values.shape[1]
+        earlier = torch.ones(count, keys, dtype=torch.bool, device=self.device).tril(keys - count)
         return self.attend(queries, self.pad_keys(keys_values), self.attention_mask(earlier))
 
     def encode(self, sources: Tensor) -> EncodedSources:
         """`sources` is (sentences, length), each ending in EOS and padded on the right."""
-        return self.encode_embedded(functional.embedding(sources, self.source_embeddings), sources != PAD)
+        real, rows = sources != PAD, max(1, _ENCODER_BLOCK // sources.shape[1])
+        if self.device.type != "cpu" or len(sources) <= 3 * rows:
+            return self.encode_embedded(functional.embedding(sources, self.source_embeddings), real)
+        # Neighbours have similar lengths, so a block cut to its own longest has next to no padding.
+        shape = len(sources), self.padded_keys(sources.shape[1]), 2 * self.width
+        keys_values = [torch.zeros(shape, dtype=self.dtype) for _ in self._source_keys_values]
+        for start in range(0, len(sources), rows):
+            block = slice(start, start + rows), slice(int(real[start : start + rows].sum(dim=1).max()))
+            for whole, part in zip(keys_values, self.encode(sources[block]).keys_values, strict=True):
+                whole[block] = part[:, block[1]]
+        return EncodedSources(keys_values, self.attention_mask(real)[:, None, None])
 
     def encode_embedded(self, embedded: Tensor, real: Tensor) -> EncodedSources:
         return self.keys_and_values(self.encoder_states(embedded, real), real)
@@ -271,7 +301,7 @@ class Network:
                 queries = self._enter(layer.source_attention, states)
                 if number == 0 and rows is not None:
                     states, queries = states.index_select(0, rows), queries.index_select(0, rows)
-                attended = self.attend(queries, sources.keys_values[number], sources.mask)
+                attended = self.attend(queries, sources.keys_values[number], sources.mask, sources.owners)
                 states = self._leave(layer.source_attention, attended, states)
             elif number == 0 and rows is not None:
                 states = states.index_select(0, rows)
@@ -283,7 +313,7 @@ class Network:
     def log_probabilities(self, states: Tensor) -> Tensor:
         """(rows, width) -> (rows, padded vocabulary), in fp32 whatever the network's precision."""
         if kernels := _usable(self.kernels):
-            return kernels.log_probabilities(states, self._packed_output)
+            return kernels.log_probabilities(states, self.packed_output)
         logits = (states @ self.output).float()
         logits[:, self.vocabulary_size :] = -math.inf
         return torch.log_softmax(logits, dim=1, out=logits)
@@ -294,7 +324,7 @@ class Network:
         Only one block's distributions exist at a time.
         """
         if kernels := _usable(self.kernels):
-            picked = kernels.log_probabilities(states, self._packed_output, tokens)
+            picked = kernels.log_probabilities(states, self.packed_output, tokens)
         else:
             blocks = zip(
                 *(each.split(self.output_block_rows) for each in (states, tokens[:, None])), strict=True

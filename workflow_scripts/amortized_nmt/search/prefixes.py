@@ -30,6 +30,26 @@ def forbid_illegal(scores: Tensor, has_text: Tensor, room: Tensor | None, is_bla
     return scores
 
 
+def _best_totals(options: Tensor, so_far: Tensor, groups: int, count: int) -> tuple[Tensor, Tensor]:
+    """The best of `options` (sentences, beams, vocabulary) plus `so_far`, and their places in the last two.
+
+    They all lie in the `count` groups of tokens with the highest maxima. Taking maxima is far
+    cheaper than selection, so only those groups are searched.
+    """
+    vocabulary = options.shape[2]
+    members = torch.arange(0, vocabulary, groups, device=options.device)  # group g has g, g + groups, ...
+    maxima = options.unflatten(2, (-1, groups)).amax(dim=2).add_(so_far[..., None]).flatten(1)
+    best_groups = maxima.topk(min(count, maxima.shape[1]), dim=1, sorted=False).indices
+    parents = best_groups // groups
+    places = (parents * vocabulary + best_groups % groups)[
+        ..., None
+    ] + members  # (sentences, groups, members)
+    gains = options.flatten(1).gather(1, places.flatten(1)).view_as(places)
+    totals = gains.add_(so_far.gather(1, parents)[..., None]).flatten(1)
+    scores, best = totals.topk(min(count, totals.shape[1]), dim=1)
+    return scores, places.flatten(1).gather(1, best)
+
+
 class Prefixes:
     """For each unfinished sentence, the same number of prefixes, all of the same length."""
 
@@ -64,6 +84,24 @@ class Prefixes:
         room = None if self.length + 1 < self._smallest_cap else self._caps[block, None] - self.length
         return forbid_illegal(scores, has_text, room, self.network.is_blank)
 
+    def best_extensions(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Advance, and give the scores, parent beams and tokens of each sentence's best, in order."""
+        network, states = self.network, self.advance()
+        if network.kernels and states.shape[2] == network.width:  # an ensemble's states are wider
+            rules = self._has_text, self._caps - self.length, network.is_blank
+            scores, places = network.kernels.best_extensions(
+                states, network.packed_output, self.scores, *rules, count
+            )
+        else:
+            rows = max(1, network.output_block_rows // states.shape[1])
+            blocks = (slice(start, start + rows) for start in range(0, len(states), rows))
+            found = [
+                _best_totals(self.next_token_scores(states, block), self.scores[block], network.groups, count)
+                for block in blocks
+            ]
+            scores, places = (torch.cat(part) for part in zip(*found, strict=True))
+        return scores, places // network.output.shape[1], places % network.output.shape[1]
+
     def tokens_of(self, rows: Tensor, beams: Tensor | int) -> list[Tokens]:
         return self.tokens[rows, beams, 1:].tolist()
 
@@ -84,5 +122,5 @@ class Prefixes:
         self.sentences, self.tokens, self.scores = self.sentences[kept], self.tokens[kept], scores[kept]
         self._caps, self._has_text = self._caps[kept], self._has_text[kept]
         if len(kept):
-            self._sources = self._sources.select(kept)
+            self._sources = self.network.select(self._sources, kept)
             self._cache.keep(kept)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.batching import Result, default_batch_tokens, pad, run_in_batches
+from amortized_nmt.search.memory import tokens_that_fit
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.stepwise import NOT_FINITE
 from amortized_nmt.tokens import EOS, PAD, Tokens
@@ -29,7 +30,8 @@ def step_scores(network: Network, sources: Sequence[Tokens], targets: Sequence[T
 
 
 def whole_sentence_budget(network: Network, batch_tokens: int | None = None) -> int:
-    return (batch_tokens or default_batch_tokens(network.device)) // SHARE_OF_SEARCH_BATCH
+    asked = (batch_tokens or default_batch_tokens(network.device)) // SHARE_OF_SEARCH_BATCH
+    return int(min(asked, tokens_that_fit(network)))
 
 
 def shifted(targets: Tensor) -> Tensor:
@@ -49,6 +51,16 @@ def _score_all(
     def run(batch: list[int]) -> list[Result]:
         return read(_score(network, *([side[index] for index in batch] for side in (sources, targets))))
 
+    return run_on_pairs(run, network, sources, targets, batch_tokens)
+
+
+def run_on_pairs(
+    run: Callable[[list[int]], list[Result]],
+    network: Network,
+    sources: Sequence[Tokens],
+    targets: Sequence[Tokens],
+    batch_tokens: int | None,
+) -> list[Result]:
     # Source lengths run up for one target length and down for the next, so neighbours pad little.
     lengths = [(len(target), len(source)) for source, target in zip(sources, targets, strict=True)]
     keys = [(-target, source if target % 2 else -source) for target, source in lengths]
@@ -57,20 +69,31 @@ def _score_all(
     return run_in_batches(run, [max(pair) + 1 for pair in lengths], budget, order)
 
 
-def _score(network: Network, sources: list[Tokens], wanted: list[Tokens]) -> Tensor:
-    """(sentences, length), 0 at padding. In reranking, a whole n-best list wants the same target."""
+def shared_targets(network: Network, wanted: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
+    """The distinct ones, padded, and each pair's row among them. An n-best list wants one target."""
     places: dict[tuple[int, ...], int] = {}
     own = [places.setdefault(tuple(target), len(places)) for target in wanted]
     distinct = pad(list(map(list, places)), network.device)
-    shared = distinct.new_tensor(own)
-    targets = distinct[shared]
-    states = network.decode(
-        shifted(distinct),
-        network.positions(targets.shape[1]),
-        network.encode(pad(sources, network.device)),
-        network.attend_causally,
-        shared,
-    )
+    return distinct, distinct.new_tensor(own)
+
+
+def forced_states(
+    network: Network, sources: Sequence[Tokens], wanted: Sequence[Tokens]
+) -> tuple[Tensor, Tensor]:
+    """The decoder's last states, and the padded targets."""
+    distinct, rows = shared_targets(network, wanted)
+    encoded, positions = network.encode(pad(sources, network.device)), network.positions(distinct.shape[1])
+    return network.decode(shifted(distinct), positions, encoded, network.attend_causally, rows), distinct[
+        rows
+    ]
+
+
+def _score(network: Network, sources: list[Tokens], wanted: list[Tokens]) -> Tensor:
+    return token_scores(network, *forced_states(network, sources, wanted))
+
+
+def token_scores(network: Network, states: Tensor, targets: Tensor) -> Tensor:
+    """(sentences, length), 0 at padding."""
     real = targets != PAD  # padding skips the output layer
     scores = network.scores_in_place(states[real], targets[real], real)
     if not scores.isfinite().all():

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
+from amortized_nmt.search.memory import searches_that_fit
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
 from amortized_nmt.tokens import EOS, Candidate, LengthCap, Tokens, length_cap
@@ -15,14 +16,18 @@ from amortized_nmt.tokens import EOS, Candidate, LengthCap, Tokens, length_cap
 NOT_FINITE = "the model's scores are not finite: its weights are damaged, or overflow in this precision"
 _GREEDY_TEMPERATURE = 1e-9
 
-Choice = Callable[[Tensor, Tensor], Tensor]
-"""(log-probabilities (rows, vocabulary), the number of each row's sentence) -> a token a row."""
+Step = Callable[[Prefixes, Tensor], tuple[Tensor, Tensor]]
+"""(prefixes, the number of each one's sentence) -> their next tokens and new scores, both (rows, 1)."""
 
 
 def greedy(
     network: Network, sources: Sequence[Tokens], batch_tokens: int | None = None, cap: LengthCap = length_cap
 ) -> list[Candidate]:
-    return _decode(network, sources, lambda scores, _: scores.argmax(dim=1), batch_tokens, cap)
+    def best(prefixes: Prefixes, _: Tensor) -> tuple[Tensor, Tensor]:
+        scores, _, tokens = prefixes.best_extensions(1)
+        return tokens, scores
+
+    return _decode(network, sources, best, batch_tokens, cap)
 
 
 def sample(
@@ -40,9 +45,17 @@ def sample(
     temperatures = torch.tensor(temperature, dtype=torch.float32, device=network.device).expand(len(sources))
     temperatures = temperatures.clamp(min=_GREEDY_TEMPERATURE)
 
-    def draw(scores: Tensor, sentences: Tensor) -> Tensor:
-        shares = scores.new_tensor([1 - streams[sentence].random() for sentence in sentences.tolist()])
-        return draw_from(scores / temperatures[sentences, None], shares)
+    def draw(prefixes: Prefixes, sentences: Tensor) -> tuple[Tensor, Tensor]:
+        states, chosen, gains = prefixes.advance(), [], []
+        for start in range(0, len(states), network.output_block_rows):
+            block = slice(start, start + network.output_block_rows)
+            options = prefixes.next_token_scores(states, block)[:, 0]
+            shares = options.new_tensor(
+                [1 - streams[sentence].random() for sentence in sentences[block].tolist()]
+            )
+            chosen.append(draw_from(options / temperatures[sentences[block], None], shares)[:, None])
+            gains.append(options.gather(1, chosen[-1]))
+        return torch.cat(chosen), prefixes.scores + torch.cat(gains)
 
     return _decode(network, sources, draw, batch_tokens, cap)
 
@@ -55,21 +68,14 @@ def draw_from(scores: Tensor, shares: Tensor) -> Tensor:
 
 
 def _decode(
-    network: Network, sources: Sequence[Tokens], choose: Choice, batch_tokens: int | None, cap: LengthCap
+    network: Network, sources: Sequence[Tokens], step: Step, batch_tokens: int | None, cap: LengthCap
 ) -> list[Candidate]:
     def run(batch: list[int]) -> list[Candidate]:
         numbers = torch.tensor(batch, device=network.device)
         prefixes = Prefixes(network, [sources[index] for index in batch], 1, cap)
         finished: dict[int, Candidate] = {}
         while len(prefixes.sentences):
-            states = prefixes.advance()
-            chosen, gains = [], []
-            for start in range(0, len(states), network.output_block_rows):
-                block = slice(start, start + network.output_block_rows)
-                options = prefixes.next_token_scores(states, block)[:, 0]
-                chosen.append(choose(options, numbers[prefixes.sentences[block]])[:, None])
-                gains.append(options.gather(1, chosen[-1]))
-            tokens, scores = torch.cat(chosen), prefixes.scores + torch.cat(gains)
+            tokens, scores = step(prefixes, numbers[prefixes.sentences])
             if not scores.isfinite().all():
                 raise ExpectedError(NOT_FINITE)
             ended = (tokens[:, 0] == EOS).nonzero()[:, 0]
@@ -79,4 +85,6 @@ def _decode(
         return [finished[place] for place in range(len(batch))]
 
     sizes = [len(source) + 1 for source in sources]
-    return run_in_batches(run, sizes, batch_tokens or default_batch_tokens(network.device))
+    return run_in_batches(
+        run, sizes, batch_tokens or default_batch_tokens(network.device), most=searches_that_fit(network, 1)
+    )

@@ -5,8 +5,8 @@ import re
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus import require_corpus_files
 from amortized_nmt.settings.schema import Study
-from amortized_nmt.stored.model_folder import read_description
-from amortized_nmt.tokens import length_cap
+from amortized_nmt.stored.model_folder import read_description, writes_lower_case
+from amortized_nmt.tokens import length_cap, longest_source
 
 
 def check_files(study: Study) -> None:
@@ -19,6 +19,13 @@ def check_files(study: Study) -> None:
         if re.search(r"\{.*\}", str(path)):
             raise UserError(f"Snakemake takes the braces in {path} for a wildcard: rename it or link to it")
     _check_given_models(study)
+    moses = study.subwords.moses
+    lower = writes_lower_case(study.given_models["forward"]) if study.teachers else moses and moses.lowercase
+    if lower and "lowercase" not in study.bleu.model_fields_set:
+        raise UserError(
+            "this study's models write lower case, and BLEU would compare that with cased references: "
+            "set `bleu: {lowercase: true, chrf_lowercase: true}`, or `lowercase: false` if you mean it"
+        )
 
 
 def _check_given_models(study: Study) -> None:
@@ -41,5 +48,5 @@ def _check_given_models(study: Study) -> None:
         if (positions or needed) < needed:
             raise UserError(
                 f"{key}: {folder} has {positions} learned positions, and a translation may need {needed}: "
-                f"lower cleaning.max_length to {given.max_length}"
+                f"lower cleaning.max_length to {longest_source(positions or 0)}"
             )

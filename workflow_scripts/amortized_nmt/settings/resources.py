@@ -17,6 +17,7 @@ class Resources(Section):
     training_threads: Count = 1
     search_threads: Count = 1
     search_batch_tokens: Count | None = None
+    search_budget_mb: Count | None = None
     chunk_sentences: Count = 1000
     checkpoint_minutes: Positive = 10
     # What a first attempt asks of SLURM.

@@ -4,7 +4,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from amortized_nmt.settings.architecture import Architecture, deep_and_shallow
 from amortized_nmt.settings.corpus import Cleaning, Corpus
@@ -26,14 +34,17 @@ from amortized_nmt.systems import (
     SYSTEMS,
     system_named,
 )
-from amortized_nmt.tokens import length_cap
+from amortized_nmt.tokens import length_cap, longest_source
 
 STUDENT_BLOCKS = ("kd", "il", "q")
 
 
+Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
+
+
 class Search(Section):
     baseline_beam: BeamWidth = 5
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = "fp32"
+    precision: Precision = "fp32"
 
 
 class Rerank(Section):
@@ -44,6 +55,8 @@ class Rerank(Section):
 class PseudoCorpus(Section):
     shards: Annotated[Count, Field(le=10_000)] = 8
     monolingual_shards: Annotated[Count, Field(le=10_000)] | None = None  # None is `shards`
+    precision: Precision | None = None  # None is that of `search`
+    prune: bool = True
 
 
 def _inherited(study: dict[str, Any], block: dict[str, Any]) -> dict[str, Any]:
@@ -113,7 +126,9 @@ class Study(Section):
     @model_validator(mode="before")
     @classmethod
     def _language_model_inherits(cls, value: Any) -> Any:
-        if not isinstance(value, dict) or not isinstance(own := value.get("language_model"), dict):
+        if not isinstance(value, dict) or (own := value.get("language_model", False)) is False:
+            return {**value, "language_model": None} if isinstance(value, dict) else value
+        if not isinstance(own := {} if own in (None, True) else own, dict):  # a bare heading asks for one
             return value
         return {**value, "language_model": own | _inherited(value, own)}
 
@@ -185,7 +200,7 @@ class Study(Section):
             if (form.learned_positions or needed) < needed:
                 raise ValueError(
                     f"{key} has {form.learned_positions} learned positions, and a translation may need "
-                    f"{needed}: lower cleaning.max_length"
+                    f"{needed}: lower cleaning.max_length to {longest_source(form.learned_positions or 0)}"
                 )
             if form.tied_embeddings == "all" and not self.subwords.joint_dictionary:
                 raise ValueError(f"{key}.tied_embeddings cannot be `all` without subwords.joint_dictionary")
@@ -208,6 +223,10 @@ class Study(Section):
         ):
             raise ValueError("q's ensemble needs a second forward teacher, and `teachers` gives only one")
         return self
+
+    @field_serializer("language_model", mode="wrap")
+    def _off_is_false(self, value: LanguageModel | None, dump: SerializerFunctionWrapHandler) -> Any:
+        return dump(value) if value else False
 
     def grid(self, student: str) -> dict[str, Any]:
         """The student's points by name. The control `kd_beam` has those of `kd`, and a variant of `q` q's."""

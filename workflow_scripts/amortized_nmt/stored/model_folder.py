@@ -37,6 +37,11 @@ def vocabulary_file(folder: Path) -> Path:
     return folder / (VOCABULARY if (folder / VOCABULARY).exists() else SUBWORDS)
 
 
+def writes_lower_case(folder: Path) -> bool:
+    path = vocabulary_file(folder)
+    return path.name == VOCABULARY and bool((read_json(path).get("moses") or {}).get("lowercase"))
+
+
 def write_description(folder: Path, description: ModelDescription) -> None:
     """In the earliest format that holds this model, so that earlier releases open what they can run."""
     version = {"autoregressive": 1, "cmlm": 2}.get(description.kind, 3)

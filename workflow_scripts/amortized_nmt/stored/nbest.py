@@ -30,6 +30,7 @@ class NbestHeader:
     precision: str
     subwords_sha256: str
     language_model: bool = False
+    pruned_at: float | None = None  # the γ at which its partial scores lose
 
 
 def pack_chunk(lists: Sequence[Sequence[Candidate]]) -> bytes:
@@ -42,8 +43,12 @@ def pack_chunk(lists: Sequence[Sequence[Candidate]]) -> bytes:
         numpy.array([candidate.forward for candidate in candidates], numpy.float32),
         numpy.array([each.reverse for each in candidates if each.reverse is not None], numpy.float32),
     ]
-    if language := [each.language for each in candidates if each.language is not None]:
-        arrays.append(numpy.array(language, numpy.float32))
+    language, partial = (
+        [each.language for each in candidates if each.language is not None],
+        [each.partial for each in candidates],
+    )
+    if language or any(partial):
+        arrays += [numpy.array(language, numpy.float32), numpy.array(partial, bool)]
     packed = io.BytesIO()
     for array in arrays:
         numpy.save(packed, array)
@@ -53,18 +58,22 @@ def pack_chunk(lists: Sequence[Sequence[Candidate]]) -> bytes:
 def _arrays(packed: bytes) -> list[numpy.ndarray]:
     stream = io.BytesIO(packed)
     arrays = [numpy.load(stream) for _ in range(5)]
-    return [*arrays, numpy.load(stream) if stream.tell() < len(packed) else numpy.empty(0)]
+    if stream.tell() < len(packed):
+        return [*arrays, numpy.load(stream), numpy.load(stream)]
+    return [*arrays, numpy.empty(0), numpy.zeros(len(arrays[1]), bool)]
 
 
 def unpack_winners(packed: bytes, gamma: float | None, lm_weight: float = 0) -> list[Candidate]:
     """Each list's `best_candidate`, without making an object of every other."""
-    counts, lengths, tokens, forward, reverse, language = _arrays(packed)
+    counts, lengths, tokens, forward, reverse, language, partial = _arrays(packed)
     best = counts.cumsum(dtype=int) - counts
     if gamma is not None and len(counts):
         rewards = forward.astype(float) + gamma * reverse.astype(float)
         rewards += lm_weight * language.astype(float) if lm_weight else 0
         highest = numpy.flatnonzero(rewards == numpy.maximum.reduceat(rewards, best).repeat(counts))
         best = highest[highest.searchsorted(best)]
+    if partial[best].any() and gamma is not None:
+        raise ValueError(f"it was pruned at another γ than {gamma:g}")
     ends = lengths.cumsum(dtype=int)[best].tolist()
     scores = (
         part[best].tolist() if len(part) else [None] * len(best) for part in (forward, reverse, language)
@@ -87,8 +96,10 @@ def unpack_chunk(packed: bytes) -> list[list[Candidate]]:
 
 def write_nbest(path: Path, header: NbestHeader, packed_chunks: Iterable[bytes]) -> None:
     fields = {"format_version": FORMAT_VERSION, **asdict(header)}
-    if not header.language_model:  # all that format 2 adds, so earlier releases can read the rest
-        del fields["language_model"]
+    if (
+        not header.language_model and header.pruned_at is None
+    ):  # all that format 2 adds, so earlier releases can read the rest
+        del fields["language_model"], fields["pruned_at"]
         fields["format_version"] = 1
     members = chain(
         [(_HEADER, json.dumps(fields).encode())],

@@ -10,7 +10,8 @@ from torch import nn
 
 from amortized_nmt.evaluation.rewards import both_rewards
 from amortized_nmt.language_term import language_term
-from amortized_nmt.models import Model, ModelText
+from amortized_nmt.model_text import ModelText
+from amortized_nmt.models import Model
 from amortized_nmt.settings.training import FineTunedStudent
 from amortized_nmt.tokens import Tokens
 from amortized_nmt.training.task import Job, Row, Task

@@ -48,10 +48,11 @@ def train(
     device: str = "auto",
     checkpoint_minutes: float = 10,
     devices: int = 1,
-    search_precision: str = "fp32",
+    search_precision: Sequence[str] = (),
 ) -> None:
     """By maximum likelihood, from scratch. A `search_precision` that the device lacks is refused first."""
-    choose_precision(search_precision, choose_device(device))
+    for precision in search_precision:
+        choose_precision(precision, choose_device(device))
     what = (data, valid, subwords, languages, architecture, training, bleu, max_length, seed)
     launch(Job(*what, state, model, device, checkpoint_minutes, devices), Task)
 

@@ -20,8 +20,8 @@ XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
 _CHUNK_BYTES = 1 << 16
 # These hold the formatting codes of the original file, and are no part of the sentence.
-_CODES = {"bpt", "ept", "it", "ut"}
-_PLACEHOLDERS = {"ph", "x"}
+_CODES = {"bpt", "ept"}
+_PLACEHOLDERS = {"ph", "x", "it", "ut"}
 _GAP = "\0"
 
 Element = Any

@@ -57,7 +57,7 @@ def _read_table(document: Document, languages: Languages, is_csv: bool) -> Itera
                     f"note: {document.name}, line {number}, is skipped as a title or a repeated header"
                 )
             continue
-        if layout.width and len(cells) > layout.width and any(map(_is_no_credit, cells[layout.width :])):
+        if layout.width and len(cells) > layout.width and _has_surplus(cells, layout):
             raise document.mistake(
                 number,
                 f"has {len(cells)} cells, not {layout.width}. Is {layout.dialect.separator!r} in a "
@@ -105,6 +105,12 @@ def _by_titles(document: Document, languages: Languages, samples: dict[Dialect, 
                 continue
             source, target = languages.find(tuple(cells), document.name, number)
             if source is not None and target is not None:
+                if settings.header is None and any(
+                    all(each) and len(each) == len(cells) for _, each in rows[:index]
+                ):
+                    raise document.mistake(
+                        number, "may be a header, but full rows come before it. Set `header` to true or false"
+                    )
                 if not settings.columns:  # "id" and "no" are languages too
                     _require_sentences(document, rows[index + 1 :], (source, target))
                 return _Layout(dialect, (number, cells), (source, target), len(cells))
@@ -176,8 +182,12 @@ def _regular_dialect(document: Document, samples: dict[Dialect, list[Row]]) -> D
     )
 
 
-def _is_no_credit(cell: str) -> bool:
-    return bool(cell.strip()) and not _CREDIT.search(cell)
+def _has_surplus(cells: list[str], layout: _Layout) -> bool:
+    """Credits and a stray last separator are none, unless a comma and a space suggest a split sentence."""
+    split_sentence = layout.dialect.separator == "," and any(
+        cell.startswith(" ") for cell in cells[1:] if cell.strip()
+    )
+    return split_sentence or any(cell.strip() and not _CREDIT.search(cell) for cell in cells[layout.width :])
 
 
 def _is_aside(cells: list[str]) -> bool:

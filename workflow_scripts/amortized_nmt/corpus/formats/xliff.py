@@ -24,11 +24,20 @@ def read_xliff(document: Document, languages: Languages) -> Iterator[Record]:
                     f"warning: {document.name} names no target language, so it is taken for {labels[1]}"
                 )
             warned = True
-        if target is not None and target.get("state") in _UNTRANSLATED:
+        if target is not None and _is_a_stub(unit, target):
             target = None
         for versions in _sentences(unit.find("{*}seg-source"), target) or [[source, target]]:
             yield units.record(unit.sourceline, tuple(labels), versions)
     units.require_both()
+
+
+def _is_a_stub(unit: Element, target: Element) -> bool:
+    flags = (each.get("translate") for each in (unit, *unit.iterancestors()))
+    # Version 2's first state is also its default, so it marks a stub only if the target is the source again.
+    copied = unit.get("state") == "initial" and list(target.itertext()) == list(
+        unit.find("{*}source").itertext()
+    )
+    return target.get("state") in _UNTRANSLATED or next(filter(None, flags), "yes") == "no" or copied
 
 
 def _language(unit: Element, side: Element | None, attributes: tuple[str, str]) -> str:

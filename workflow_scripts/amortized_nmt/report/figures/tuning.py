@@ -19,9 +19,10 @@ def tuning_surface(results: Results) -> Chart | None:
     mesh = axes.pcolormesh(scores, cmap="cividis")
     figure.colorbar(mesh, label="validation BLEU")
     tuned = results.summary["tuned"]
+    lowest, highest = min(surface.values()), max(surface.values())
     for (beam, gamma), score in surface.items():
         x, y = gammas.index(gamma) + 0.5, beams.index(beam) + 0.5
-        ink = "black" if mesh.norm(score) > 0.55 else "white"
+        ink = "black" if score - lowest > 0.55 * (highest - lowest) else "white"
         axes.text(x, y, f"{score:.2f}", color=ink, ha="center", va="center", fontsize=8, in_layout=False)
         if (beam, gamma) == (tuned["beam"], tuned["gamma"]):
             axes.add_patch(

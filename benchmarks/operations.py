@@ -1,0 +1,82 @@
+"""How many operations a search needs, and how many this device can do. This needs torch alone."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from amortized_nmt.search.devices import DTYPES
+from amortized_nmt.search.kernels import KERNELS
+from amortized_nmt.search.network import Network
+from amortized_nmt.search.prefixes import Prefixes
+from amortized_nmt.tokens import PAD
+from timing import seconds_for
+
+
+@contextmanager
+def counting() -> Iterator[list[int]]:
+    """Two for each weight that each real token meets. Padding, attention and softmax count for nothing."""
+    counts: list[int] = []
+
+    def inner(network: Network) -> int:
+        return 2 * network.width * len(network.decoder_layers[0].feed_forward.enter.bias)
+
+    def encoder(network: Network, _: Tensor, real: Tensor) -> int:
+        own = len(network.encoder_layers) * (4 * network.width**2 + inner(network))
+        return int(real.sum()) * (own + len(network.decoder_layers) * 2 * network.width**2)
+
+    def decoder(network: Network, tokens: Tensor, *others: Any) -> int:
+        real, square = (tokens != PAD).sum(dim=1), network.width**2
+        each = real[others[3]] if len(others) > 3 else real  # those that share a target share their start
+        whole = len(network.decoder_layers) * (6 * square + inner(network))
+        return int(each.sum()) * (whole - 5 * square) + int(real.sum()) * 5 * square
+
+    def output(network: Network, states: Tensor, *_: Any) -> int:
+        return len(states) * network.vocabulary_size * network.width
+
+    def step(prefixes: Prefixes, _: int) -> int:
+        return output(prefixes.network, prefixes.scores.flatten()) if prefixes.network.kernels else 0
+
+    def forced(network: Network, states: Tensor, *_: Any) -> int:
+        return output(network, states) if network.kernels else 0  # torch goes through `log_probabilities`
+
+    def counted(original: Callable[..., Any], weights: Callable[..., int]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            counts.append(2 * weights(*arguments))
+            return original(*arguments)
+
+        return call
+
+    methods: list[tuple[type, str, Callable[..., int]]] = [
+        (Network, "encoder_states", encoder),
+        (Network, "decode", decoder),
+        (Network, "log_probabilities", output),
+        (Network, "scores_in_place", forced),
+        (Prefixes, "best_extensions", step),
+    ]
+    with ExitStack() as patches:
+        for kind, name, weights in methods:
+            patches.enter_context(mock.patch.object(kind, name, counted(getattr(kind, name), weights)))
+        yield counts
+
+
+@torch.inference_mode()
+def matmul_peak(precision: str, device: torch.device) -> float:
+    """Operations a second: the best of several square products, by each library that has this precision."""
+    rates = []
+    for size in (256, 512, 1024) if device.type == "cpu" else (4096, 8192):
+        left, right = torch.randn(2, size, size, device=device)
+        runs: list[Callable[[], object]] = []
+        if precision != "int8":
+            runs += [partial(torch.mm, left.to(DTYPES[precision]), right.to(DTYPES[precision]))]
+        if device.type == "cpu" and precision == "fp32":
+            runs += [partial(functional.linear, left.to_mkldnn(), right.to_mkldnn())]
+        if device.type == "cpu" and KERNELS and precision in ("fp32", "int8"):
+            runs += [partial(KERNELS.linear, left, KERNELS.pack(right, right[0], precision == "int8"))]
+        rates += [2 * size**3 / min(seconds_for(run) for _ in range(5)) for run in runs]
+    return max(rates)

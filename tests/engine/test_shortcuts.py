@@ -1,0 +1,197 @@
+"""Each exact shortcut against the plain computation, on seeded random models.
+
+These need torch alone, and use a GPU if there is one:
+    PYTHONPATH=workflow_scripts:benchmarks python -m unittest discover tests/engine
+"""
+
+import math
+import unittest
+from itertools import product
+from unittest import mock
+
+from torch.nn import functional
+
+from amortized_nmt.search import network as network_module
+from amortized_nmt.search.beam import beam_search
+from amortized_nmt.search.devices import DTYPES, choose_device, fast_precisions
+from amortized_nmt.search.kernels import KERNELS
+from amortized_nmt.search.network import Network, sinusoids
+from amortized_nmt.search.pruning import pruned_lists
+from amortized_nmt.search.rerank import nbest_lists
+from amortized_nmt.search.scoring import forced_scores
+from amortized_nmt.tokens import BOS, EOS, PAD, UNK, best_candidate
+from random_models import Form, random_sentences, random_weights
+
+DEVICE = choose_device("auto")
+SMALL = Form(source_words=90, target_words=70, width=64, heads=2, feed_forward=64, layers=2)
+ENGINES = [KERNELS, None] if KERNELS and DEVICE.type == "cpu" else [None]
+
+
+def cap(length):
+    return length + 2
+
+
+def plain_scores(weights, form, source, prefix):
+    """Log-probabilities after each start of `prefix`: one sentence, in fp64, with nothing shared."""
+    weights = {name: each.double() for name, each in weights.items()}
+
+    def layer(name, states):
+        return functional.linear(states, weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+    def norm(name, states):
+        return functional.layer_norm(states, [form.width], weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+    def sublayer(name, states, work):
+        return states + work(norm(name, states)) if form.pre_norm else norm(name, states + work(states))
+
+    def attention(name, memory=None, causal=False):
+        def work(states):
+            inputs = zip("qkv", [states, *[states if memory is None else memory] * 2], strict=True)
+            heads = (
+                layer(f"{name}.{part}_proj", each).unflatten(1, (form.heads, -1)).transpose(0, 1)
+                for part, each in inputs
+            )
+            mixed = functional.scaled_dot_product_attention(*heads, is_causal=causal)
+            return layer(f"{name}.out_proj", mixed.transpose(0, 1).flatten(1))
+
+        return work
+
+    def stack(name, tokens, memory=None):
+        states = weights[f"{name}.embed_tokens.weight"][tokens] * form.width**0.5 + sinusoids(
+            len(tokens), form.width
+        )
+        for at in (f"{name}.layers.{number}" for number in range(form.layers)):
+            states = sublayer(
+                f"{at}.self_attn_layer_norm", states, attention(f"{at}.self_attn", causal=memory is not None)
+            )
+            if memory is not None:
+                states = sublayer(
+                    f"{at}.encoder_attn_layer_norm", states, attention(f"{at}.encoder_attn", memory)
+                )
+            states = sublayer(
+                f"{at}.final_layer_norm",
+                states,
+                lambda each, at=at: layer(f"{at}.fc2", layer(f"{at}.fc1", each).relu()),
+            )
+        return norm(f"{name}.layer_norm", states) if form.pre_norm else states
+
+    states = stack("decoder", [EOS, *prefix], stack("encoder", [*source, EOS]))
+    return (states @ weights["decoder.output_projection.weight"].T).log_softmax(dim=1)
+
+
+def plain_beam(weights, form, source, beam):
+    """By sorting every extension of every prefix."""
+    alive, finished = [(0.0, [])], []
+    while alive and len(finished) < beam:
+        options = [
+            (so_far + score, prefix, token)
+            for so_far, prefix in alive
+            for token, score in enumerate(plain_scores(weights, form, source, prefix)[-1].tolist())
+            if (token == EOS and prefix)
+            or (token not in (BOS, PAD, EOS, UNK) and len(prefix) < cap(len(source)))
+        ]
+        options.sort(key=lambda each: -each[0])
+        finished += [(score, prefix) for score, prefix, token in options[:beam] if token == EOS]
+        alive = [(score, [*prefix, token]) for score, prefix, token in options[: 2 * beam] if token != EOS][
+            :beam
+        ]
+    return sorted(finished[:beam], key=lambda each: -each[0] / (len(each[1]) + 1))
+
+
+def pair(seed, kernels, precision="fp32", sharpness=4):
+    """Weights and networks. EOS is made likely, so that candidates end at different lengths."""
+    form = SMALL._replace(pre_norm=bool(seed % 2))
+    weights = [
+        random_weights(each, 2 * seed + side, sharpness) for side, each in enumerate([form, form.reversed()])
+    ]
+    last = "decoder.layer_norm" if form.pre_norm else "decoder.layers.1.final_layer_norm"
+    weights[0][f"{last}.weight"][0], weights[0][f"{last}.bias"][0] = 0, 1
+    weights[0]["decoder.output_projection.weight"][EOS, 0] = 1.5 * sharpness
+    networks = [
+        Network(each, form.heads, form.pre_norm, (), DEVICE, DTYPES[precision], kernels) for each in weights
+    ]
+    return form, weights, networks
+
+
+class Shortcuts(unittest.TestCase):
+    def test_the_search_and_shared_scoring_are_the_plain_ones(self):
+        lengths = set()
+        for seed, beam in [(0, 1), (1, 1), (2, 4), (3, 5)]:
+            form, weights, _ = pair(seed, None)
+            sources = random_sentences(form, [6, 2, 5, 1], seed)
+            expected = [plain_beam(weights[0], form, source, beam) for source in sources]
+            for kernels in ENGINES:
+                # Blocks so small that the encoder splits even this batch.
+                with mock.patch.object(network_module, "_ENCODER_BLOCK", 7):
+                    lists = nbest_lists(*pair(seed, kernels)[2], sources, beam, cap=cap)
+                for source, ours, plain in zip(sources, lists, expected, strict=True):
+                    self.assertEqual([each.tokens for each in ours], [tokens for _, tokens in plain])
+                    for each, (score, tokens) in zip(ours, plain, strict=True):
+                        back = plain_scores(weights[1], form.reversed(), tokens, source)
+                        self.assertAlmostEqual(each.forward, score, delta=1e-3)
+                        self.assertAlmostEqual(
+                            each.reverse, back[range(len(back)), [*source, EOS]].sum().item(), delta=1e-3
+                        )
+                        lengths.add(len(tokens))
+        self.assertGreater(len(lengths), 4)
+
+    def test_pruning_keeps_every_winner_and_its_bounds_hold(self):
+        spared = 0
+        for seed, kernels in product(range(4), ENGINES):
+            form, _, (forward, reverse) = pair(seed, kernels, sharpness=[4, 4, 1, 12][seed])
+            sources = random_sentences(form, [9, 0, 1, 9, 4, 14], seed)
+            sources.append(sources[0])
+            whole = nbest_lists(forward, reverse, sources, 12, cap=cap)
+            for gamma, batch_tokens in [
+                (0, None),
+                (1e-6, 800),
+                (0.5, None),
+                (0.5, 8),
+                (1.5, 800),
+                (1e6, None),
+            ]:
+                pruned = pruned_lists(reverse, sources, whole, gamma, batch_tokens)
+                for exact, ours in zip(whole, pruned, strict=True):
+                    winner = best_candidate(ours, gamma)
+                    self.assertEqual(
+                        (winner.tokens, winner.partial), (best_candidate(exact, gamma).tokens, False)
+                    )
+                    for full, each in zip(exact, ours, strict=True):
+                        self.assertEqual(each[:2], full[:2])
+                        self.assertGreater(each.reverse, full.reverse - 1e-3)
+                        self.assertLess(each.reverse, math.inf if each.partial else full.reverse + 1e-3)
+                        spared += each.partial and each.reverse < 0
+        self.assertGreater(spared, 500)
+
+    def test_a_tie_goes_to_the_earlier_candidate_under_pruning_too(self):
+        form, _, (forward, reverse) = pair(0, ENGINES[0])
+        sources = random_sentences(form, [5])
+        (found,) = beam_search(forward, sources, 6, cap=cap)
+        (pruned,) = pruned_lists(reverse, sources, [found * 2], 0.9)
+        winner = best_candidate(pruned, 0.9)
+        self.assertEqual([each.partial for each in pruned if each.tokens == winner.tokens], [False, False])
+
+    def test_a_memory_budget_makes_smaller_batches_and_the_same_lists(self):
+        form, _, networks = pair(1, ENGINES[0])
+        sources, results = random_sentences(form, [5] * 12), []
+        for spare in (math.inf, 1e6):
+            networks[0].spare_bytes = networks[1].spare_bytes = spare
+            with mock.patch.object(Network, "encode", autospec=True, side_effect=Network.encode) as encode:
+                lists = nbest_lists(*networks, sources, 6, cap=cap)
+            results.append(
+                ([[each.tokens for each in own] for own in lists], len(encode.call_args_list[0].args[1]))
+            )
+        self.assertEqual(results[0][0], results[1][0])
+        self.assertEqual([size for _, size in results], [12, 2])
+
+    def test_each_precision_is_near_fp32(self):
+        form, _, (exact, _) = pair(1, ENGINES[0], sharpness=1)
+        sources = random_sentences(form, [8] * 20)
+        for precision in fast_precisions(DEVICE)[1:]:
+            networks = pair(1, ENGINES[0], precision, sharpness=1)[2]
+            found = [
+                best_candidate(own, 0.5) for own in nbest_lists(*networks, sources, 4, cap=cap, prune_at=0.5)
+            ]
+            scores = forced_scores(exact, sources, [each.tokens for each in found])
+            errors = [abs(each.forward - score) for each, score in zip(found, scores, strict=True)]
+            self.assertTrue(1e-4 < max(errors) < 0.4, (precision, max(errors)))

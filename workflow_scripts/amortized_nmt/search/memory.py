@@ -1,0 +1,57 @@
+"""How much a batch may hold within a network's `spare_bytes`, at the worst that a search can do."""
+
+import math
+import resource
+from collections.abc import Callable
+
+import torch
+
+from amortized_nmt.errors import UserError
+from amortized_nmt.search.network import Network
+from amortized_nmt.tokens import length_cap
+
+_MIB = 2**20
+_CANDIDATE_BYTES = 2000  # as Python's objects, in the lists of a search and of its scores
+_LEAST_SPARE = 48 * _MIB
+
+
+def spare_bytes(budget_mb: int, device: torch.device, candidates: int) -> float:
+    """What a budget leaves for a batch, now that the models are loaded and if so many candidates are held."""
+    if device.type == "cuda":
+        used = torch.cuda.memory_reserved(device)
+    else:
+        used = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + candidates * _CANDIDATE_BYTES
+    if budget_mb < (least := math.ceil((used + 2 * _LEAST_SPARE) / _MIB)):
+        raise UserError(
+            f"a memory budget of {budget_mb:,} MiB is too small: with these models and "
+            f"{candidates:,} candidates at a time, it must be at least {least:,}"
+        )
+    return budget_mb * _MIB - used - _LEAST_SPARE
+
+
+def _token_bytes(network: Network) -> tuple[int, int]:
+    """Of one token's keys and values in all layers, and of its states on the way through one."""
+    inner = len(network.decoder_layers[0].feed_forward.enter.bias)
+    stored, passing = 2 * network.width * len(network.decoder_layers), inner + 8 * network.width
+    return stored * network.dtype.itemsize, passing * network.dtype.itemsize
+
+
+def searches_that_fit(network: Network, beam: int) -> Callable[[int], float]:
+    """From a source's padded length times the beam. No beams share a prefix, and all run to the cap."""
+    stored, passing = _token_bytes(network)
+
+    def most(size: int) -> float:
+        length = size // beam
+        nodes = beam * (length_cap(length) + 4) + 32
+        # Twice, since a cache is copied when it is compacted. The last term is the masks of the tree.
+        return network.spare_bytes / (
+            2 * stored * (nodes + length) + passing * max(beam, length) + 8 * beam * nodes
+        )
+
+    return most
+
+
+def tokens_that_fit(network: Network) -> float:
+    """In scoring, which keeps the keys and values of both sides."""
+    stored, passing = _token_bytes(network)
+    return network.spare_bytes / (4 * stored + 2 * passing)
