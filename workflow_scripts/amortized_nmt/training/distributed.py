@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from fairseq import utils as fairseq_utils
 from torch import distributed, multiprocessing
 
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.process import prepare_process
 from amortized_nmt.progress import log
-from amortized_nmt.tokens import PAD
 from amortized_nmt.training import signals
+from amortized_nmt.training.splitting import take_rows
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -109,12 +108,7 @@ def own_share(batches: list[dict[str, Any]]) -> list[dict[str, Any]]:
     rows = slice(rank() // groups, None, world_size() // groups)
     if rows.step == 1:
         return batches[rank() % groups :: groups]
-    shares = [
-        fairseq_utils.apply_to_sample(lambda tensor: tensor[rows], each)
-        for each in batches[rank() % groups :: groups]
-    ]
-    for share in shares:
-        share.update(nsentences=len(share["id"]), ntokens=int((share["target"] != PAD).sum()))
+    shares = [take_rows(each, rows) for each in batches[rank() % groups :: groups]]
     # To fairseq's trainer, an empty batch is one that gives no gradient.
     return [share for share in shares if share["nsentences"]] or [{}]
 
@@ -126,6 +120,15 @@ def in_parallel(work: Callable[[Sequence[Item]], list[Result]], items: Sequence[
     if world_size() > 1:
         distributed.all_gather_object(parts, parts[0])
     return list(chain.from_iterable(parts))
+
+
+def least(number: int, device: torch.device) -> int:
+    """The least of all the processes' numbers."""
+    if world_size() == 1:
+        return number
+    shared = torch.tensor(number, device=device)
+    distributed.all_reduce(shared, distributed.ReduceOp.MIN)
+    return int(shared)
 
 
 def from_first(work: Callable[[], Result]) -> Result:

@@ -21,6 +21,7 @@ from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.resume import fingerprint, run_resumably
 from amortized_nmt.stored.tables import write_tsv
 from amortized_nmt.training import cpu_speed, distributed, signals
+from amortized_nmt.training.adam import FusedAdamTrainer
 from amortized_nmt.training.arguments import fairseq_arguments
 from amortized_nmt.training.loop import TrainingLoop
 from amortized_nmt.training.saving import write_model
@@ -103,7 +104,8 @@ def build_trainer(job: Job, make_task: TaskMaker) -> tuple[Trainer, argparse.Nam
     model = task.build_model(config.model)
     if arguments.cpu:
         cpu_speed.speed_up(model)
-    return Trainer(config, task, model.to(task.device), task.build_criterion(config.criterion)), arguments
+    trainer = FusedAdamTrainer if arguments.cpu else Trainer
+    return trainer(config, task, model.to(task.device), task.build_criterion(config.criterion)), arguments
 
 
 def _train_and_publish(job: Job, make_task: TaskMaker, checkpoint: Path) -> None:

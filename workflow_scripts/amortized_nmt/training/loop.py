@@ -4,6 +4,7 @@
 """
 
 import math
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,7 @@ from amortized_nmt.search.batching import is_out_of_memory
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.training import distributed
 from amortized_nmt.training.signals import REQUESTS
+from amortized_nmt.training.splitting import take_rows, update_within_memory
 from amortized_nmt.training.task import Batch, Row, Task
 
 
@@ -34,6 +36,7 @@ class History:
     epoch: int = 1
     loss_sums: Row = field(default_factory=dict)  # since the last validation
     tokens: float = 0
+    pass_limit: int = sys.maxsize  # in padded tokens; it falls when a pass runs out of memory
 
 
 class TrainingLoop:
@@ -106,14 +109,19 @@ class TrainingLoop:
 
     def _update(self, batches: list[Batch]) -> None:
         self.task.prepare_update(batches, self.trainer.get_num_updates(), self.trainer.get_model())
+        # What a process with no share of the update runs, and ignores.
+        self.trainer.reset_dummy_batch(take_rows(batches[0], slice(1)))
         try:
-            logged = self.trainer.train_step(distributed.own_share(batches), raise_oom=True)
+            share = distributed.own_share(batches)
+            logged, limit = update_within_memory(self.trainer, share, self.history.pass_limit)
+            self.history.pass_limit = distributed.least(limit, self.task.device)
         except FloatingPointError:
             logged = {"loss": math.nan}
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
                 raise ExpectedError(
-                    f"a batch does not fit in memory: lower pass_tokens in {self.task.settings_block}"
+                    "the model, its gradients and the optimiser's state do not fit in memory: "
+                    "use a smaller model or a larger device"
                 ) from None
             raise
         if not math.isfinite(logged["loss"]):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.errors import UserError
+from amortized_nmt.search.batching import is_out_of_memory
 from amortized_nmt.search.devices import choose_device, choose_precision, has_fast_bf16
 from amortized_nmt.search.network import Network
 from amortized_nmt.settings.architecture import Architecture
@@ -20,6 +21,8 @@ from amortized_nmt.settings.training import Optimisation
 from amortized_nmt.stored.model_folder import Kind, read_weights
 from amortized_nmt.training.cpu_speed import attention_for_training
 from amortized_nmt.training.criterion import SummedCriterion
+from amortized_nmt.training.likelihood import packed_likelihood
+from amortized_nmt.training.splitting import PassTooLargeError
 from amortized_nmt.training.validation import Validator
 
 Batch = dict[str, Any]
@@ -102,9 +105,17 @@ class Task(TranslationTask):
         def criterion_in_precision(model: Any, sample: Batch) -> Any:
             precision = torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
             with precision, attention_for_training(self.device):
+                if self.criterion is None and self.device.type == "cpu":
+                    return packed_likelihood(criterion, model, sample)
                 return criterion(model, sample)
 
-        return super().train_step(sample, model, criterion_in_precision, *arguments, **options)
+        try:
+            return super().train_step(sample, model, criterion_in_precision, *arguments, **options)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+        # Outside the handler, whose traceback would keep the failed pass's tensors alive.
+        raise PassTooLargeError(sample)
 
     def loss_terms(self, logged: Mapping[str, Any]) -> Row:
         """An update's columns of the curves, as means over its tokens."""

@@ -1,0 +1,66 @@
+"""fairseq's Adam, with its formula and its stored state, in one pass over the weights."""
+
+import math
+from collections import defaultdict
+
+import torch
+from fairseq.optim.adam import Adam
+from fairseq.trainer import Trainer
+from torch import Tensor
+
+
+class FusedAdam(Adam):
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:
+        for group in self.param_groups:
+            by_step: dict[int, list[Tensor]] = defaultdict(list)  # a weight that was frozen is behind
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
+                state = self.state[weight]
+                if not state:
+                    state.update(
+                        step=0, exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight)
+                    )
+                state["step"] += 1
+                by_step[state["step"]].append(weight)
+            for step, weights in by_step.items():
+                self._step_together(
+                    weights, step, group["lr"], group["betas"], group["eps"], group["weight_decay"]
+                )
+
+    def _step_together(
+        self,
+        weights: list[Tensor],
+        step: int,
+        rate: float,
+        betas: tuple[float, float],
+        epsilon: float,
+        decay: float,
+    ) -> None:
+        if decay:  # not the kernel's own, which multiplies by 1 − rate · decay: that is too near 1 for fp32
+            torch._foreach_add_(weights, weights, alpha=-rate * decay)
+        torch._fused_adam_(
+            weights,
+            [weight.grad.contiguous() for weight in weights if weight.grad is not None],
+            [self.state[weight]["exp_avg"] for weight in weights],
+            [self.state[weight]["exp_avg_sq"] for weight in weights],
+            [],
+            [torch.tensor(float(step))] * len(weights),
+            lr=rate,
+            beta1=betas[0],
+            beta2=betas[1],
+            weight_decay=0,
+            # torch adds epsilon after correcting the second moment's bias, and fairseq before.
+            eps=epsilon / math.sqrt(1 - betas[1] ** step),
+            amsgrad=False,
+            maximize=False,
+        )
+
+
+class FusedAdamTrainer(Trainer):
+    def _build_optimizer(self) -> None:
+        """Loading a checkpoint calls this again."""
+        super()._build_optimizer()
+        if type(self.optimizer.optimizer) is Adam:
+            self.optimizer.optimizer.__class__ = FusedAdam
