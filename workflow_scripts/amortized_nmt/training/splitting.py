@@ -57,8 +57,11 @@ def update_within_memory(trainer: Trainer, batches: list[Batch], limit: int) -> 
 
 
 def _shape(batch: Batch) -> tuple[int, int]:
-    rows, length = batch["target"].shape
-    return rows, max(length, batch["net_input"]["src_tokens"].shape[1])
+    """Sentences, and the padded length of the longer side. Not every method's batch has a `net_input`."""
+    inputs = [batch["target"], *batch.get("net_input", batch).values()]
+    return len(batch["target"]), max(
+        each.shape[1] for each in inputs if torch.is_tensor(each) and each.ndim == 2
+    )
 
 
 def _split(batch: Batch, limit: int) -> list[Batch]:
