@@ -133,8 +133,8 @@ def test_a_cut_file_in_a_model_folder_is_named(forward, tmp_path, name):
 
 def test_a_later_model_format_is_refused(forward, tmp_path):
     description = shutil.copytree(forward.folder, tmp_path / "model") / "model.json"
-    description.write_text(description.read_text().replace('"format_version": 1', '"format_version": 3'))
-    with pytest.raises(UserError, match="format 3"):
+    description.write_text(description.read_text().replace('"format_version": 1', '"format_version": 99'))
+    with pytest.raises(UserError, match="format 99"):
         read_description(description.parent)
 
 
