@@ -130,7 +130,7 @@ INLINE void float_tile(const Product *p, count first, const int rows, count colu
     const float *in = (const float *)p->in + first * inputs, *panel = (const float *)p->weights + column * inputs;
     vector sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(rows) sums[row][part] = AT(p->bias + column + part * LANES);
-    _Pragma("GCC unroll 2") for (count k = 0; k < inputs; k++)
+    for (count k = 0; k < inputs; k++)
         EACH_SUM(rows) sums[row][part] += in[row * inputs + k] * AT(panel + k * PANEL + part * LANES);
     EACH_SUM(rows) store(sums[row][part], out + row * stride + part * LANES, finish);
 }
@@ -292,33 +292,45 @@ void layer_norm(const float *in, const float *scale, const float *shift, float *
     }
 }
 
-/* One query and one head. `keys` is padded to whole vectors, and each key's value lies `width` after it. */
-INLINE void attend_head(const float *query, const float **keys, count seen, count offset, count size, count width,
-                        float *shares, float *out) {
-    vector top = everywhere(-INFINITY), total = {0};
-    for (count first = 0; first < seen; first += LANES) {
-        vector products[LANES];
-        UNROLLED for (int key = 0; key < LANES; key++) products[key] = (vector){0};
-        for (count i = offset; i < offset + size; i += LANES)
-            UNROLLED for (int key = 0; key < LANES; key++) products[key] += AT(query + i) * AT(keys[first + key] + i);
-        vector scores = sums_of(products) * (1 / sqrtf(size));
-        AT(shares + first) = choose(LANE < (int32_t)(seen - first), scores, everywhere(-INFINITY));
-        top = larger(top, AT(shares + first));
-    }
-    float highest = largest_of(top);
+/* The sum of the values' columns from `at` on, each vector with the shares of its own head. */
+INLINE void mix(const float **keys, count seen, const float *shares, count room, const float *gains, const int *head_of,
+                count width, count at, const int vectors, float *out) {
+    vector sums[4];
+    const float *own[4];
+    UNROLLED for (int i = 0; i < vectors; i++) sums[i] = (vector){0}, own[i] = shares + head_of[at / LANES + i] * room;
+    for (count key = 0; key < seen; key++)
+        UNROLLED for (int i = 0; i < vectors; i++) sums[i] += own[i][key] * AT(keys[key] + width + at + i * LANES);
+    UNROLLED for (int i = 0; i < vectors; i++) AT(out + at + i * LANES) = sums[i] * gains[head_of[at / LANES + i]];
+}
+
+/* One query. `keys` is padded to whole vectors, and each key's value lies `width` after it. Each step is taken
+   for all heads before the next, so that the processor has work that need not wait. */
+INLINE void attend_row(const float *query, const float **keys, count seen, count heads, count size, const int *head_of,
+                       float *shares, float *out) {
+    count room = (seen + LANES - 1) / LANES * LANES, width = heads * size, at = 0;
+    float scale = 1 / sqrtf(size), gains[heads];
     for (count first = 0; first < seen; first += LANES)
-        total += AT(shares + first) = exponential(AT(shares + first) - highest);
-    float gain = 1 / sum_of(total);
-    for (count i = offset; i < offset + size; i += LANES) {
-        vector even = {0}, odd = {0}; /* two sums, so that one need not wait for the other */
-        count key = 0;
-        for (; key + 1 < seen; key += 2) {
-            even += shares[key] * AT(keys[key] + width + i);
-            odd += shares[key + 1] * AT(keys[key + 1] + width + i);
+        for (count head = 0; head < heads; head++) {
+            vector products[LANES];
+            UNROLLED for (int key = 0; key < LANES; key++) products[key] = (vector){0};
+            for (count i = head * size; i < (head + 1) * size; i += LANES)
+                UNROLLED for (int key = 0; key < LANES; key++) products[key] += AT(query + i) * AT(keys[first + key] + i);
+            AT(shares + head * room + first) =
+                choose(LANE < (int32_t)(seen - first), sums_of(products) * scale, everywhere(-INFINITY));
         }
-        if (key < seen) even += shares[key] * AT(keys[key] + width + i);
-        AT(out + i) = (even + odd) * gain;
+    for (count head = 0; head < heads; head++) {
+        vector top = everywhere(-INFINITY);
+        for (count i = head * room; i < (head + 1) * room; i += LANES) top = larger(top, AT(shares + i));
+        gains[head] = largest_of(top);
     }
+    for (count head = 0; head < heads; head++) {
+        vector total = {0};
+        for (count i = head * room; i < (head + 1) * room; i += LANES)
+            total += AT(shares + i) = exponential(AT(shares + i) - gains[head]);
+        gains[head] = 1 / sum_of(total);
+    }
+    for (; at + 4 * LANES <= width; at += 4 * LANES) mix(keys, seen, shares, room, gains, head_of, width, at, 4, out);
+    for (; at < width; at += LANES) mix(keys, seen, shares, room, gains, head_of, width, at, 1, out);
 }
 
 /* Only the keys that a query sees are read: in a tree of prefixes, a few among hundreds. Each input has
@@ -329,7 +341,9 @@ void attend(const float *queries, count query_sentence, count query_row, const f
 #pragma omp parallel num_threads(threads) if (threads > 1)
     {
         const float *keys[key_count + LANES];
-        float shares[key_count + LANES];
+        float shares[heads * (key_count + LANES)];
+        int size = width / heads, head_of[width / LANES];
+        for (int i = 0; i < width / LANES; i++) head_of[i] = i * LANES / size;
         const uint8_t *listed = 0;
         count seen = 0, listed_sentence = -1;
 #pragma omp for collapse(2)
@@ -342,9 +356,8 @@ void attend(const float *queries, count query_sentence, count query_row, const f
                     for (count key = 0; key < key_count; key++) keys[seen] = own + key * key_row, seen += sees[key] != 0;
                     for (count key = seen; key < seen + LANES; key++) keys[key] = seen ? keys[0] : own;
                 }
-                for (count offset = 0; offset < width; offset += width / heads)
-                    attend_head(queries + sentence * query_sentence + row * query_row, keys, seen, offset,
-                                width / heads, width, shares, out + (sentence * rows + row) * width);
+                attend_row(queries + sentence * query_sentence + row * query_row, keys, seen, heads, size, head_of, shares,
+                           out + (sentence * rows + row) * width);
             }
     }
 }

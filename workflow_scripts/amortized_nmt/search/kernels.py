@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 PLAIN, RELU, ADD = range(3)
-_MOST_KEYS = 50_000  # they are listed on a thread's stack
+_MOST_SHARES = 200_000  # keys times heads, which lie on a thread's stack
 
 
 class Packed(NamedTuple):
@@ -110,15 +110,15 @@ class Kernels:
         self._call("layer_norm", states.contiguous(), scale, shift, out, states.numel() // width, width)
         return out
 
-    def can_attend(self, head_size: int, keys: int) -> bool:
-        return head_size % self.lanes == 0 and keys <= _MOST_KEYS
+    def can_attend(self, width: int, heads: int, keys: int) -> bool:
+        return width // heads % self.lanes == 0 and keys * max(heads, 4) <= _MOST_SHARES
 
     def attend(
         self, queries: Tensor, keys_values: Tensor, visible: Tensor, heads: int, owners: Tensor | None = None
     ) -> Tensor:
         """`visible` broadcasts to (sentences, 1, queries, keys). `owners` picks each one's row of keys."""
         (sentences, rows, width), keys = queries.shape, keys_values.shape[1]
-        assert keys_values.shape[2] == 2 * width and self.can_attend(width // heads, keys)
+        assert keys_values.shape[2] == 2 * width and self.can_attend(width, heads, keys)
         if owners is None:
             assert len(keys_values) == sentences
         else:

@@ -209,7 +209,7 @@ class Network:
     @property
     def attends_in_place(self) -> bool:
         """Whether attention can pick its sentences' keys, so that nothing is copied when some leave."""
-        return bool((kernels := _usable(self.kernels)) and kernels.can_attend(self.width // self.heads, 0))
+        return bool((kernels := _usable(self.kernels)) and kernels.can_attend(self.width, self.heads, 0))
 
     def select(self, sources: EncodedSources, kept: Tensor) -> EncodedSources:
         mask = sources.mask.index_select(0, kept)
@@ -223,9 +223,7 @@ class Network:
         self, queries: Tensor, keys_values: Tensor, mask: Tensor, owners: Tensor | None = None
     ) -> Tensor:
         """(sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
-        if (kernels := _usable(self.kernels)) and kernels.can_attend(
-            self.width // self.heads, mask.shape[-1]
-        ):
+        if (kernels := _usable(self.kernels)) and kernels.can_attend(self.width, self.heads, mask.shape[-1]):
             return kernels.attend(queries, keys_values, mask, self.heads, owners)
         keys_values = keys_values if owners is None else keys_values[owners]
         keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
