@@ -8,6 +8,7 @@ rule time_sample:
         train=text("train"),
         held_out=[path for split in SPLITS for path in text(split)],
         subwords=SUBWORDS,
+        monolingual=[MONOLINGUAL] * HAS_MONOLINGUAL,
     output:
         ESTIMATE,
     log:
@@ -25,7 +26,8 @@ rule time_sample:
         job(
             "estimate",
             "--settings {params.study:q} --data {input.data:q} --train {input.train:q}"
-            " --held-out {input.held_out:q} --subwords {input.subwords:q} --device {resources.device} --table {output:q}",
+            " --held-out {input.held_out:q} --subwords {input.subwords:q} --device {resources.device} --table {output:q}"
+            " --monolingual {input.monolingual:q}",
         )
 
 

@@ -261,3 +261,29 @@ def test_json_values_are_text_as_spelt(tmp_path):
 def test_json_mistakes_name_their_line(tmp_path, line, message):
     with pytest.raises(UserError, match=rf"c\.json, line 2.*{message}"):
         read(saved(tmp_path, "c.json", f'{{"de": "a", "en": "b"}}\n{line}\n'))
+
+
+def test_xliff_leaves_out_what_is_marked_as_no_translation(tmp_path):
+    units = ["<source>OK</source><target>OK</target>", "<source>Yes</source><target>Ja</target>"]
+    second = xliff2_of(units).replace("<segment", '<segment state="initial"')
+    assert read(saved(tmp_path, "c.xliff", second)) == [("", "OK"), ("Ja", "Yes")]
+    first = xliff_of(units).replace("<trans-unit", '<trans-unit translate="no"', 1)
+    assert read(saved(tmp_path, "c.xlf", first)) == [("", "OK"), ("Ja", "Yes")]
+
+
+@pytest.mark.parametrize("tag", ["ph", "it", "ut"])
+def test_a_code_between_words_keeps_them_apart(tmp_path, tag):
+    content = tmx_of({"de": f"eins<{tag}>&lt;br&gt;</{tag}>zwei", "en": "one"})
+    assert read(saved(tmp_path, "c.tmx", content)) == [("eins zwei", "one")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Ja,Yes\nNein,No\nDeutsch,English\nGut,Good\n", "line 3: may be a header"),
+        ("de,en\nJa,Yes\nNa, gut,\n", "line 3: has 3 cells"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        read(saved(tmp_path, "c.csv", content))

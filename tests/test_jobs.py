@@ -158,6 +158,15 @@ def test_a_forecast_worked_out_by_hand():
     )
     assert forecast.shards() == 12  # 11.1 hours
 
+    changes |= {"language_model": True, "kd": {"model": {"feed_forward": 4 * study.model.width}}}
+    study = load_study([ROOT / "studies" / "smoke.yaml"], changes)
+    forecast = Forecast(study, sample, valid=100, tests=300, monolingual=200_000)
+    seconds = {stage.name: stage.seconds for stage in forecast.stages()}
+    assert seconds["pseudo_corpus: bsr"] == pytest.approx(2 * 120_000)
+    assert seconds["language model"] == pytest.approx(2 * (300_425 * 0.1 + training - 375))
+    assert seconds["kd"] > 2 * training
+    assert forecast.shards() == 23  # 22.2 hours
+
 
 @pytest.mark.parametrize(
     ("limit", "minutes"), [("30:00", 30), ("4:00:00", 240), ("2-01:05:00", 2945), ("infinite", float("inf"))]

@@ -18,12 +18,13 @@ def write_estimate(
     subwords: Path,
     table: Path,
     device: str,
+    monolingual: list[Path],
 ) -> None:
     """`held_out` alternates sources and targets, from the validation set on."""
     study = unpacked(settings)
     sample = time_sample(study, data, train, held_out[:2], subwords, device)
     valid, *tests = map(count_lines, held_out[::2])
-    forecast = Forecast(study, sample, valid, sum(tests))
+    forecast = Forecast(study, sample, valid, sum(tests), sum(map(count_lines, monolingual)))
     stages = forecast.stages()
     total = Stage("total", sum(each.seconds for each in stages), sum(each.stored_bytes for each in stages))
     rows = [
@@ -35,7 +36,8 @@ def write_estimate(
         f"Timed on one {sample.device}, with an untrained model of {sample.parameters:,} parameters: "
         f"{1 / sample.search_seconds['bsr']:,.1f} sentences a second for BSR at b = "
         f"{max(study.rerank.beam)}, and {1 / sample.training_seconds:,.0f} tokens a second for training. "
-        "The table takes it that the widest beam wins the tuning and that no training stops early. "
+        "The table takes it that the widest beam wins the tuning, that pruning saves nothing "
+        "and that no training stops early. "
         "Each running training job also keeps a "
         f"checkpoint of about {16 * sample.parameters / 1e9:,.3f} GB."
     )

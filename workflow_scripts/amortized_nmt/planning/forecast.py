@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.schema import Study
+from amortized_nmt.settings.teachers import LanguageModel
 from amortized_nmt.settings.training import Optimisation
 
 # An update's cost in likelihood updates, and a stored candidate's size, as measured on Multi30k.
@@ -41,6 +42,7 @@ class Forecast:
     sample: Sample
     valid: int  # sentences
     tests: int
+    monolingual: int = 0
 
     def stages(self) -> list[Stage]:
         study, sample, seeds = self.study, self.sample, len(self.study.seeds)
@@ -51,17 +53,21 @@ class Forecast:
     def shards(self) -> int:
         """So that a shard of BSR takes an hour, or half of its time limit if that is less."""
         minutes = min(_SHARD_MINUTES, self.study.resources.search_minutes / 2)
-        return min(10_000, math.ceil(self.sample.pairs * self.sample.search_seconds["bsr"] / 60 / minutes))
+        sentences = max(self.sample.pairs, self.monolingual)  # each has that many shards
+        return min(10_000, math.ceil(sentences * self.sample.search_seconds["bsr"] / 60 / minutes))
 
     def _one_seed(self) -> Iterator[Stage]:
         study, sample, model_bytes = self.study, self.sample, 4 * self.sample.parameters
         widest = max(study.rerank.beam)
-        yield Stage("teachers", 2 * self._training(study.training), 2 * model_bytes)
+        yield Stage("teachers", 0 if study.teachers else 2 * self._training(study.training), 2 * model_bytes)
+        if study.language_model:
+            yield self._language_model(study.language_model)
         yield self._search("tune", self.valid, "bsr", sum(study.rerank.beam), widest)
         kinds = {kind for point in study.q for kind in point.stored_kinds} if "q" in study.models else set()
         widths = {"bsr": widest, "beam": study.search.baseline_beam}
         for name in sorted({*study.pseudo_corpora, *({"bsr"} & kinds)}, reverse=True):
-            yield self._search(f"pseudo_corpus: {name}", sample.pairs, name, widths[name], widths[name])
+            sources = self._sources if name in study.pseudo_corpora else sample.pairs
+            yield self._search(f"pseudo_corpus: {name}", sources, name, widths[name], widths[name])
         if kinds:
             wide = {point.wide_beam for point in study.q if point.shares.teacher_wide_beam} - {widest}
             beams = sum(wide) + 6 * ("teacher_beam" in kinds) + 10 * ("ensemble" in kinds)
@@ -71,8 +77,9 @@ class Forecast:
             steps = 2 * len(kinds) * sample.pairs * sample.target_length * _STEP_BYTES
             yield Stage("trajectories", searched.seconds + scoring + partner, searched.stored_bytes + steps)
         students = {*study.models, *(["kd"] if "il" in study.models else [])}
+        distilling = [self._training(each.training, self._size(each.model)) for each in study.kd]
         grids = {
-            **{name: [self._training(point.training) for point in study.kd] for name in ("kd", "kd_beam")},
+            **dict.fromkeys(("kd", "kd_beam"), distilling),
             "il": [
                 self._training(each.training, _IL_UPDATE + each.p * _IL_OWN_PREFIXES) for each in study.il
             ],
@@ -86,6 +93,23 @@ class Forecast:
         sentences = self.valid + self.tests + 5 * min(self.tests, study.evaluation.speed_sentences)
         seconds = (sample.search_seconds.get(name, sample.search_seconds["beam"]) for name in study.systems)
         yield Stage("evaluate", sentences * sum(seconds), 0)
+
+    @property
+    def _sources(self) -> int:
+        return self.sample.pairs + self.monolingual
+
+    def _size(self, form: Architecture | None) -> float:
+        """Beside the teachers'."""
+        return _layer_weights(form) / _layer_weights(self.study.model) if form else 1
+
+    def _language_model(self, own: LanguageModel) -> Stage:
+        """A decoder alone is about half of a model, and scoring about half of BSR."""
+        size, widths = self._size(own.model) / 2, self.study.rerank.beam
+        searches = self.valid * sum(widths) / max(widths) + self.tests
+        searches += self._sources * ("bsr" in self.study.pseudo_corpora)
+        seconds = searches * self.sample.search_seconds["bsr"] / 2 * size
+        seconds += 0 if own.folder else self._training(own.training, size)
+        return Stage("language model", seconds, 4 * self.sample.parameters * size)
 
     def _training(self, settings: Optimisation, updates_cost: float = 1) -> float:
         """To `max_updates`, with a validation after each epoch."""
@@ -103,7 +127,7 @@ class Forecast:
 
     def _nat(self) -> Stage:
         nat, models = self.study.nat, self.study.nat_models
-        size = _layer_weights(nat.model) / _layer_weights(self.study.model)
+        size = self._size(nat.model)
         seconds = self._training(nat.training, size)
         for variant in map(nat.variant, models[1:]):
             rollouts = variant.hypotheses * (variant.rollout_passes + 1) / 2 * bool(variant.alpha)

@@ -46,7 +46,7 @@ def time_sample(
     sources, targets = ([task.vocabularies[side].encode(pair[side]) for pair in sample] for side in (0, 1))
     ratio = sum(map(len, targets)) / sum(map(len, sources))
 
-    precision = choose_precision(study.search.precision, task.device)
+    precision = choose_precision(study.pseudo_corpus.precision or study.search.precision, task.device)
     weights = {name: weight.clone() for name, weight in trainer.get_model().state_dict().items()}
     network = Network(weights, study.model.heads, study.model.pre_norm, (), task.device, DTYPES[precision])
 
