@@ -281,7 +281,7 @@ def test_a_code_between_words_keeps_them_apart(tmp_path, tag):
     ("content", "message"),
     [
         ("Ja,Yes\nNein,No\nDeutsch,English\nGut,Good\n", "line 3: may be a header"),
-        ("de,en\nJa,Yes\nNa, gut,\n", "line 3: has 3 cells"),
+        ("de,en\nJa,Yes\nNa, gut,\nNein,No\n", "line 3: has 3 cells"),
     ],
 )
 def test_a_table_that_could_be_misread_is_refused(tmp_path, content, message):

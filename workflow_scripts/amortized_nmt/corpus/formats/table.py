@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
+from statistics import median_high
 from typing import NamedTuple
 
 from amortized_nmt.corpus.formats.document import Document, Record
@@ -50,6 +51,7 @@ def _read_table(document: Document, languages: Languages, is_csv: bool) -> Itera
             f"note: {document.name} has cells in quotation marks, as in CSV; if not, set `quoted: false`"
         )
     (header_line, titles), (source, target) = layout.header or (0, None), layout.columns
+    usual_width = median_high([len(cells) for _, cells in samples[layout.dialect]] or [0])
     for number, cells in split_rows(chain(sample, lines), layout.dialect, document):
         if number <= header_line or cells == titles:
             if number != header_line and any(cells):
@@ -57,7 +59,7 @@ def _read_table(document: Document, languages: Languages, is_csv: bool) -> Itera
                     f"note: {document.name}, line {number}, is skipped as a title or a repeated header"
                 )
             continue
-        if layout.width and len(cells) > layout.width and _has_surplus(cells, layout):
+        if layout.width and len(cells) > layout.width and _has_surplus(cells, layout, usual_width):
             raise document.mistake(
                 number,
                 f"has {len(cells)} cells, not {layout.width}. Is {layout.dialect.separator!r} in a "
@@ -182,12 +184,12 @@ def _regular_dialect(document: Document, samples: dict[Dialect, list[Row]]) -> D
     )
 
 
-def _has_surplus(cells: list[str], layout: _Layout) -> bool:
-    """Credits and a stray last separator are none, unless a comma and a space suggest a split sentence."""
-    split_sentence = layout.dialect.separator == "," and any(
-        cell.startswith(" ") for cell in cells[1:] if cell.strip()
-    )
-    return split_sentence or any(cell.strip() and not _CREDIT.search(cell) for cell in cells[layout.width :])
+def _has_surplus(cells: list[str], layout: _Layout, usual_width: int) -> bool:
+    """Credits are none. Nor is a stray last separator, unless it is a comma that few rows have."""
+    beyond = [cell for cell in cells[layout.width :] if cell.strip()]
+    if not beyond:
+        return layout.dialect.separator == "," and len(cells) > usual_width
+    return not all(map(_CREDIT.search, beyond))
 
 
 def _is_aside(cells: list[str]) -> bool:
