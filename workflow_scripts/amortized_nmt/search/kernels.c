@@ -12,6 +12,7 @@
 #define BLOCK_ROWS 48            /* that pass by one panel of weights while it is in cache */
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define VECTORISED _Pragma("omp simd")
 
 typedef int64_t count;
 typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
@@ -219,6 +220,35 @@ void log_probabilities(const Product *p, const count *tokens, float *scratch, fl
         for (count row = 0; row < rows; row++)
             if (tokens) out[first + row] = *logits_at(&block, row, tokens[first + row]) - block.tops[row] - block.totals[row];
             else for (count i = 0; i < p->outputs; i += LANES) AT(out + (first + row) * p->outputs + i) = scores_at(&block, row, i);
+    }
+}
+
+/* For training: each row of logits, in fp32 or bf16, becomes its softmax less `each_word`, and less `on_target` at its
+   target. `terms` gets the row's logsumexp, its target's logit and the sum of its logits. */
+void smoothed_gradient(void *logits, count is_bf16, const count *targets, const float *weights, float *terms,
+                       float *scratch, count rows, count words, count threads) {
+    count room = (words + LANES - 1) / LANES * LANES;
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+    for (count row = 0; row < rows; row++) {
+        float *restrict x = scratch + omp_get_thread_num() * room, each_word = weights[0], on_target = weights[1];
+        uint32_t __attribute__((may_alias)) *bits = (void *)x;
+        uint16_t *restrict halves = (uint16_t *)logits + row * words;
+        if (is_bf16) VECTORISED for (count i = 0; i < words; i++) bits[i] = (uint32_t)halves[i] << 16;
+        else memcpy(x, (float *)logits + row * words, 4 * words);
+        vector top = everywhere(-INFINITY), sum = {0}, total = {0};
+        for (count i = 0; i < room; i += LANES) {
+            integers real = LANE < (int32_t)(words - i);
+            sum += choose(real, AT(x + i), (vector){0});
+            top = larger(top, AT(x + i) = choose(real, AT(x + i), everywhere(-INFINITY)));
+        }
+        float highest = largest_of(top), wanted = x[targets[row]];
+        for (count i = 0; i < room; i += LANES) total += AT(x + i) = exponential(AT(x + i) - highest);
+        float whole = sum_of(total), gain = 1 / whole;
+        for (count i = 0; i < room; i += LANES) AT(x + i) = AT(x + i) * gain - each_word;
+        x[targets[row]] -= on_target;
+        terms[3 * row] = highest + logf(whole), terms[3 * row + 1] = wanted, terms[3 * row + 2] = sum_of(sum);
+        if (is_bf16) VECTORISED for (count i = 0; i < words; i++) halves[i] = (bits[i] + 0x7FFF + (bits[i] >> 16 & 1)) >> 16;
+        else memcpy((float *)logits + row * words, x, 4 * words);
     }
 }
 

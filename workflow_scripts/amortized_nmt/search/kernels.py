@@ -1,4 +1,4 @@
-"""The compiled kernels of `kernels.c`, for inference on a processor. Only int8 cannot run without them."""
+"""The compiled kernels of `kernels.c`, for a processor. Only int8 cannot run without them."""
 
 import ctypes
 import hashlib
@@ -103,6 +103,22 @@ class Kernels:
             "best_extensions", states, layer, *rules, self._scratch(layer), scores, places, beams, count
         )
         return scores, places
+
+    def smoothed_gradient(
+        self, logits: Tensor, targets: Tensor, each_word: float, on_target: float
+    ) -> Tensor:
+        """As `_smoothed_gradient` in training/output_loss.py."""
+        rows, words = logits.shape
+        assert logits.is_contiguous() and logits.dtype in (torch.float32, torch.bfloat16)
+        assert targets.shape == (rows,) and 0 <= targets.min() <= targets.max() < words
+        terms, scratch = torch.empty(rows, 3), torch.empty(torch.get_num_threads(), words + self.lanes)
+        given = (
+            logits.dtype == torch.bfloat16,
+            targets.long().contiguous(),
+            torch.tensor([each_word, on_target]),
+        )
+        self._call("smoothed_gradient", logits, *given, terms, scratch, rows, words)
+        return terms
 
     def layer_norm(self, states: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         out, width = states.new_empty(states.shape), len(scale)

@@ -4,12 +4,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from amortized_nmt.tokens import PAD
 
+_ROW_STEP = 64  # oneDNN compiles and keeps a bf16 product for each number of rows, so few numbers may occur
+
 
 class Packing:
-    """Where a padded batch has its tokens. One gather both pads the states and parts their heads."""
+    """Where a padded batch has its tokens. One gather both pads the states and parts their heads.
+
+    Packed states end in a few rows of filler, which no real token reads and which get no gradient.
+    """
 
     def __init__(self, tokens: Tensor, heads: int) -> None:
         self.real, self.heads = tokens != PAD, heads
@@ -19,6 +25,14 @@ class Packing:
         self._padded_from = (token_at * heads + torch.arange(heads)[:, None]).flatten()
         places = torch.arange(len(self._padded_from)).view(sentences, heads, self.length).transpose(1, 2)
         self._packed_from, self.padding_rows = places[self.real].flatten(), places[~self.real].flatten()
+        self._count = int(self.real.sum())
+        filler = -self._count % _ROW_STEP
+        self._packed_from = functional.pad(self._packed_from, (0, filler * heads))
+        self._rows = functional.pad(self.real.flatten().nonzero()[:, 0], (0, filler))
+
+    def picked(self, padded: Tensor) -> Tensor:
+        """(sentences, length, ...) -> (tokens, ...)"""
+        return padded.flatten(0, 1).index_select(0, self._rows)
 
     def padded(self, states: Tensor) -> Tensor:
         """(tokens, width) -> (sentences × heads, length, head size)"""
@@ -27,7 +41,9 @@ class Packing:
 
     def packed(self, states: Tensor) -> Tensor:
         """The inverse of `padded`."""
-        return states.flatten(0, 1).index_select(0, self._packed_from).view(-1, self.heads * states.shape[2])
+        rows = states.flatten(0, 1).index_select(0, self._packed_from).view(-1, self.heads * states.shape[2])
+        rows[self._count :] = 0
+        return rows
 
     def key_mask(self, causal: bool = False) -> Tensor:
         """To add to scores of (sentences × heads, queries, keys). A causal batch is padded on the right."""

@@ -34,9 +34,9 @@ def _run_stack(
     stack: Any, tokens: Tensor, own: Packing, mask: Tensor, context: tuple[Tensor, Packing] | None = None
 ) -> Tensor:
     """The encoder or the decoder. `context` is the encoder's output."""
-    positions = stack.embed_positions(tokens)[own.real]
+    positions = own.picked(stack.embed_positions(tokens))
     states = stack.dropout_module(
-        positions.add(stack.embed_tokens(tokens[own.real]), alpha=stack.embed_scale)
+        positions.add(stack.embed_tokens(own.picked(tokens)), alpha=stack.embed_scale)
     )
     for layer in stack.layers:
         norm = layer.self_attn_layer_norm
