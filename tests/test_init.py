@@ -1,10 +1,13 @@
 import pytest
 
 from amortized_nmt.cli.init import init_study
+from amortized_nmt.corpus.dictionaries import write_dictionaries
+from amortized_nmt.corpus.segmenters import Merges
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.loading import load_study
-from amortized_nmt.stored.model_folder import SUBWORDS, WEIGHTS, ModelDescription, write_description
+from amortized_nmt.stored.model_folder import VOCABULARY, WEIGHTS, ModelDescription, write_description
+from amortized_nmt.stored.resume import file_checksum
 from corpora import as_tmx, saved, written
 
 PAIRS = [(f"Satz {number}", f"sentence {number}") for number in range(30)]
@@ -20,11 +23,11 @@ def initialised(folder, **options):
 
 def teacher(folder, source, target):
     model = folder / f"{source}-{target}"
-    write_description(
-        model, ModelDescription(source, target, 250, "", [], Architecture(width=48).model_dump(), {})
-    )
-    for name in (WEIGHTS, SUBWORDS):
-        saved(model, name, "")
+    model.mkdir()
+    write_dictionaries(model / VOCABULARY, Merges(b"#version: 0.2\na b\n"), None, {"de": ["a"], "en": ["b"]})
+    checksum, form = file_checksum(model / VOCABULARY), Architecture(width=48).model_dump()
+    write_description(model, ModelDescription(source, target, 250, checksum, [], form, {}))
+    saved(model, WEIGHTS, "")
     return model
 
 

@@ -17,6 +17,7 @@ from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import forbid_illegal
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.stored.model_folder import read_weights
+from amortized_nmt.training.output_loss import _smoothed_gradient
 from tiny import ROOT
 
 USABLE = usable_instructions()
@@ -167,3 +168,17 @@ def test_the_engines_tests_and_benchmark_need_torch_alone():
     )
     ours = {"amortized_nmt", "engine_speed", "test_shortcuts", "operations", "random_models", "timing"}
     assert set(done.stdout.split()) - {"torch"} == ours, done.stderr
+
+
+@pytest.mark.parametrize("words", [5, 64, 333])
+@pytest.mark.parametrize(("dtype", "rounding"), [(torch.float32, 1e-5), (torch.bfloat16, 2**-8)])
+def test_the_smoothed_loss_has_autograds_gradient(kernels, words, dtype, rounding):
+    logits, targets = (5 * normal(7, words)).to(dtype), torch.arange(7) * 47 % words
+    exact = logits.double().requires_grad_()
+    # torch spreads its smoothing over the target too.
+    functional.cross_entropy(exact, targets, reduction="sum", label_smoothing=0.1).backward()
+    terms = torch.stack([exact.logsumexp(dim=1), exact[range(7), targets], exact.sum(dim=1)], dim=1)
+    for gradient in (kernels.smoothed_gradient, _smoothed_gradient):
+        found = gradient(own := logits.clone(), targets, 0.1 / words, 0.9)
+        assert torch.allclose(found.double(), terms, atol=1e-4)
+        assert torch.allclose(own.double(), exact.grad, rtol=rounding, atol=1e-6)

@@ -138,7 +138,7 @@ def learn(problem, model, settings, rate, updates):
 @pytest.mark.parametrize("decay", [0, 0.8])
 @pytest.mark.parametrize("form", ["plain", "dueling", "anchored"])
 def test_every_form_converges_to_the_exact_values(problem, form, decay):
-    values = learn(problem, Table(form), QLearning(form=form, trace_decay=decay), 2e-2, 1600)
+    values = learn(problem, Table(form), QLearning(form=form, trace_decay=decay), 2e-2, 2600)
     torch.testing.assert_close(values, problem.exact_values(), atol=0.01, rtol=0)
 
 
