@@ -1,6 +1,7 @@
 """Stock fairseq, CTranslate2 and our engine behind one interface, each in a process of its own."""
 
 import ctypes
+import gc
 import multiprocessing
 import re
 import time
@@ -159,6 +160,7 @@ def _load(kind: Any, folders: list[Path], precision: str, threads: int) -> None:
     prepare_process(threads)  # its allocator settings serve every contender
     torch.set_num_threads(threads)
     _LOADED.append(kind(folders, precision))
+    gc.freeze()  # as in a job of the workflow
 
 
 def tune(task: Task) -> str:

@@ -1,9 +1,12 @@
 import pytest
+import torch
 
 from amortized_nmt.corpus.text import read_lines
-from amortized_nmt.search.beam import beam_search
+from amortized_nmt.search.beam import beam_search, search_prefixes
+from amortized_nmt.search.prefixes import Prefixes
 from amortized_nmt.search.scoring import forced_scores
 from amortized_nmt.search.stepwise import greedy
+from amortized_nmt.tokens import EOS, length_cap
 from stock_fairseq import StockModel
 
 
@@ -20,6 +23,21 @@ def assert_same(ours, theirs):
     assert [each.forward for each in ours] == pytest.approx([each.forward for each in theirs], abs=1e-3)
 
 
+def narrowest_cut(network, source, beam):
+    """The least gap between the last extension that a beam keeps and the next. Rounding decides a tie."""
+    gaps = []
+
+    class Watched(Prefixes):
+        def best_extensions(self, count):
+            scores, _, tokens = found = super().best_extensions(count)
+            gaps.extend(-scores[tokens != EOS][beam - 1 : beam + 1].diff().nan_to_num(-1))
+            return found
+
+    with torch.inference_mode():
+        search_prefixes(Watched(network, [source], beam, length_cap), beam)
+    return min(gaps)
+
+
 def test_greedy(case):
     model, stock, sources, _ = case
     ours = greedy(model.network, sources)
@@ -32,8 +50,11 @@ def test_greedy(case):
 def test_whole_nbest_list(case, beam):
     model, stock, sources, _ = case
     theirs = stock.generate(sources, beam, batch_sentences=1)
-    for our_list, their_list in zip(beam_search(model.network, sources, beam), theirs, strict=True):
-        assert_same(our_list, their_list)
+    lists = zip(sources, beam_search(model.network, sources, beam), theirs, strict=True)
+    decided = [pair for source, *pair in lists if narrowest_cut(model.network, source, beam) > 2e-5]
+    assert len(decided) >= len(sources) - 3
+    for pair in decided:
+        assert_same(*pair)
 
 
 def test_forced_scores(case):

@@ -77,7 +77,7 @@ def test_layer_norm(kernels, rows, width):
 
 
 @given(
-    st.integers(1, 9), st.integers(1, 70), st.sampled_from([16, 48]), st.sampled_from([1, 3]), st.booleans()
+    st.integers(1, 40), st.integers(1, 70), st.sampled_from([16, 48]), st.sampled_from([1, 3]), st.booleans()
 )
 def test_attention_reads_only_the_keys_that_it_sees(kernels, rows, keys, head_size, heads, shares_a_mask):
     width = head_size * heads
@@ -93,6 +93,26 @@ def test_attention_reads_only_the_keys_that_it_sees(kernels, rows, keys, head_si
     assert_close(kernels.attend(queries, keys_values, visible, heads), exact)
     owners = torch.tensor([2, 0])
     assert_close(kernels.attend(queries[owners], keys_values, visible[owners], heads, owners), exact[owners])
+
+
+@given(st.integers(1, 9), st.integers(1, 40), st.sampled_from([16, 48]))
+def test_attention_along_paths(kernels, rows, length, head_size):
+    width, paths = 3 * head_size, (normal(rows, length).abs() * 50).int() % 5
+    queries, steps = normal(rows, width), normal(length, 5, 3 * width)[..., width:]
+    own = steps[torch.arange(length), paths]
+    expected = kernels.attend(queries[:, None], own, torch.ones(length, dtype=torch.bool), 3)[:, 0]
+    assert torch.equal(kernels.attend_along(queries, list(steps), paths, 3), expected)
+
+
+@given(st.integers(1, 150), st.sampled_from([64, 192]), st.booleans())
+def test_a_fused_sublayer_is_its_steps_in_turn(kernels, rows, inner, int8):
+    states, (scale, shift) = normal(rows, 64), normal(2, 64)
+    enter, leave = (
+        kernels.pack(normal(*shape), normal(shape[0]), int8) for shape in [(inner, 64), (64, inner)]
+    )
+    hidden = kernels.linear(kernels.layer_norm(states, scale, shift), enter, relu=True)
+    expected = kernels.linear(hidden, leave, onto=states.clone())
+    assert torch.equal(kernels.feed_forward(states, enter._replace(norm=(scale, shift)), leave), expected)
 
 
 @given(st.integers(1, 110), st.sampled_from([16, 48, 1024]))

@@ -1,9 +1,39 @@
-"""The decoder's self-attention cache, as a tree of prefixes."""
+"""The decoder's self-attention cache, in which no beam has a copy of its own."""
 
 import torch
 from torch import Tensor
 
 from amortized_nmt.search.network import Network
+
+
+class PathCache:
+    """For the kernels, which copy nothing: each step's keys and values stay where they were computed,
+    and a beam has the rows of its ancestors among them."""
+
+    def __init__(self, network: Network, sentences: int) -> None:
+        assert network.kernels
+        self._kernels, self._heads = network.kernels, network.heads
+        self._steps: list[list[Tensor]] = [[] for _ in network.decoder_layers]
+        self._paths = torch.empty(sentences, 1, 0, dtype=torch.int32)  # (sentences, beams, length)
+
+    def add_step(self) -> None:
+        sentences, beams, _ = self._paths.shape
+        own = torch.arange(sentences * beams, dtype=torch.int32).view(sentences, beams, 1)
+        self._paths = torch.cat([self._paths, own], dim=2)
+
+    def attend(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
+        steps = self._steps[layer]
+        steps.append(keys_values.flatten(0, 1))
+        paths = self._paths.flatten(0, 1)
+        return self._kernels.attend_along(queries.flatten(0, 1), steps, paths, self._heads).view(
+            queries.shape
+        )
+
+    def follow(self, parents: Tensor) -> None:
+        self._paths = self._paths.gather(1, parents[..., None].expand(-1, -1, self._paths.shape[2]))
+
+    def keep(self, sentences: Tensor) -> None:
+        self._paths = self._paths.index_select(0, sentences)
 
 
 class PrefixCache:
@@ -20,14 +50,13 @@ class PrefixCache:
         self.headroom = max(3 * beam, 32)
         self.nodes = self._allocate(sentences, self.headroom)  # (layers, sentences, room, 2 * width)
         self.visible = torch.ones(sentences, 1, 0, dtype=torch.bool, device=network.device)  # by beam, node
-        self._owners: Tensor | None = None  # each sentence's row of `nodes`, once some have left
         self._mask: Tensor  # set by each step
 
     def add_step(self) -> None:
         """Give each beam a new node, which `attend` then fills layer by layer."""
         sentences, beams, used = self.visible.shape
         if used + beams > self.nodes.shape[2]:
-            self._compact(self._rows(torch.arange(sentences, device=self.network.device)))
+            self._compact(torch.arange(sentences, device=self.network.device))
         own = torch.eye(beams, dtype=torch.bool, device=self.network.device).expand(sentences, -1, -1)
         self.visible = torch.cat([self.visible, own], dim=2)
         self._mask = self.network.attention_mask(self.visible)[:, None]
@@ -35,12 +64,8 @@ class PrefixCache:
 
     def attend(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
         _, beams, used = self.visible.shape
-        self.nodes[layer, slice(None) if self._owners is None else self._owners, used - beams : used] = (
-            keys_values
-        )
-        return self.network.attend(
-            queries, self.nodes[layer, :, : self._mask.shape[3]], self._mask, self._owners
-        )
+        self.nodes[layer, :, used - beams : used] = keys_values
+        return self.network.attend(queries, self.nodes[layer, :, : self._mask.shape[3]], self._mask)
 
     def follow(self, parents: Tensor) -> None:
         """Beam `i` of sentence `s` now continues what was beam `parents[s, i]`."""
@@ -48,13 +73,7 @@ class PrefixCache:
 
     def keep(self, sentences: Tensor) -> None:
         self.visible = self.visible.index_select(0, sentences)
-        if self.network.attends_in_place:
-            self._owners = self._rows(sentences)
-        else:
-            self._compact(sentences)
-
-    def _rows(self, sentences: Tensor) -> Tensor:
-        return sentences if self._owners is None else self._owners[sentences]
+        self._compact(sentences)
 
     def _compact(self, sentences: Tensor) -> None:
         """`sentences` gives, for each row of `visible`, its row in `nodes`."""
@@ -66,7 +85,7 @@ class PrefixCache:
         nodes = self._allocate(len(sentences), count + self.headroom)
         for new, old in zip(nodes, self.nodes, strict=True):
             new[:, :count] = old.flatten(0, 1).index_select(0, rows).unflatten(0, (-1, count))
-        self.nodes, self._owners = nodes, None
+        self.nodes = nodes
 
     def _allocate(self, sentences: int, room: int) -> Tensor:
         shape = (

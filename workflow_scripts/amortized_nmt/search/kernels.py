@@ -3,23 +3,29 @@
 import ctypes
 import hashlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 PLAIN, RELU, ADD = range(3)
-_MOST_SHARES = 200_000  # keys times heads, which lie on a thread's stack
+_MOST_SHARES = 200_000  # keys times heads or lanes, which lie on a thread's stack
 
 
 class Packed(NamedTuple):
-    """A layer's weights in the order that the kernels read them. Only int8 has the last two."""
+    """A layer's weights in the order that the kernels read them. Only int8 has scales and totals."""
 
     weights: Tensor
     bias: Tensor
     inputs: int
     scales: Tensor | None = None
     totals: Tensor | None = None
+    norm: tuple[Tensor | None, Tensor | None] = (None, None)  # of a layer norm that comes first
+
+    def fields(self) -> Any:
+        """As C's `Layer`."""
+        tensors = self.weights, self.bias, self.scales, self.totals, *self.norm
+        return (ctypes.c_int64 * 8)(*_words(*tensors, self.inputs, len(self.bias)))
 
 
 class Kernels:
@@ -34,20 +40,12 @@ class Kernels:
         """Pointers and counts are both 64 bits wide. The tensors live until the call returns."""
         getattr(self._library, name)(*map(ctypes.c_int64, (*_words(*arguments), torch.get_num_threads())))
 
-    def _multiply(self, name: str, states: Tensor, layer: Packed, *arguments: Tensor | int | None) -> None:
-        """Calls a kernel whose first argument is a `Product`."""
+    def _multiply(self, name: str, states: Tensor, layer: Packed, kept: int, *arguments: Any) -> None:
+        """Calls a kernel that starts with a layer, rows and scratch. A row keeps `kept` floats there."""
         assert states.shape[-1] == layer.inputs and states.dtype == torch.float32
-        states, rows, ranges = states.contiguous(), states.numel() // layer.inputs, None
-        if layer.scales is not None:
-            levels, ranges = torch.empty(states.shape, dtype=torch.uint8), states.new_empty(rows, 2)
-            self._call("quantise", states, levels, ranges, rows, layer.inputs)
-            states = levels
-        fields = states, layer.weights, ranges, layer.bias, layer.scales, layer.totals
-        product = (ctypes.c_int64 * 9)(*_words(*fields, rows, layer.inputs, len(layer.bias)))
-        self._call(name, ctypes.addressof(product), *arguments)
-
-    def _scratch(self, layer: Packed) -> Tensor:
-        return torch.empty(torch.get_num_threads(), self.block_rows, len(layer.bias))
+        span, fields = self.block_rows * (2 * layer.inputs + kept), layer.fields()
+        rows, scratch = states.numel() // layer.inputs, torch.empty(torch.get_num_threads() * span)
+        self._call(name, ctypes.addressof(fields), states.contiguous(), rows, scratch, span, *arguments)
 
     def pack(self, weight: Tensor, bias: Tensor, int8: bool = False) -> Packed:
         """`weight` is (outputs, inputs). Inputs that fill no whole vectors stay in fp32."""
@@ -65,8 +63,17 @@ class Kernels:
         shape = (*states.shape[:-1], len(layer.bias))
         out = states.new_empty(shape) if onto is None else onto
         assert out.shape == shape and out.is_contiguous() and out.dtype == torch.float32
-        self._multiply("linear", states, layer, out, ADD if onto is not None else RELU if relu else PLAIN)
+        self._multiply("linear", states, layer, 0, out, ADD if onto is not None else RELU if relu else PLAIN)
         return out
+
+    def feed_forward(self, states: Tensor, enter: Packed, leave: Packed) -> Tensor:
+        """Adds `leave(relu(enter(states)))` to the states, in place."""
+        assert states.is_contiguous() and (leave.inputs, len(leave.bias)) == (len(enter.bias), enter.inputs)
+        if states.numel() < self.block_rows * (torch.get_num_threads() - 1) * enter.inputs:
+            return self.linear(self.linear(states, enter, relu=True), leave, onto=states)  # on all threads
+        fields = leave.fields()
+        self._multiply("feed_forward", states, enter, 3 * leave.inputs, ctypes.addressof(fields))
+        return states
 
     def log_probabilities(self, states: Tensor, layer: Packed, tokens: Tensor | None = None) -> Tensor:
         """(rows, outputs), or with `tokens` only each row's own."""
@@ -77,7 +84,7 @@ class Kernels:
         if tokens is not None:
             assert tokens.shape == (rows,) and 0 <= tokens.min() <= tokens.max() < outputs
             tokens = tokens.long().contiguous()
-        self._multiply("log_probabilities", states, layer, tokens, self._scratch(layer), out)
+        self._multiply("log_probabilities", states, layer, 2 * outputs, tokens, out)
         return out
 
     def best_extensions(
@@ -100,7 +107,7 @@ class Kernels:
         scores, places = torch.empty(sentences, count), torch.empty(sentences, count, dtype=torch.int64)
         rules = (each.contiguous() for each in (so_far, has_text, room, is_blank))
         self._multiply(
-            "best_extensions", states, layer, *rules, self._scratch(layer), scores, places, beams, count
+            "best_extensions", states, layer, 2 * len(layer.bias), *rules, scores, places, beams, count
         )
         return scores, places
 
@@ -127,7 +134,7 @@ class Kernels:
         return out
 
     def can_attend(self, width: int, heads: int, keys: int) -> bool:
-        return width // heads % self.lanes == 0 and keys * max(heads, 4) <= _MOST_SHARES
+        return width // heads % self.lanes == 0 and keys * max(heads, self.lanes) <= _MOST_SHARES
 
     def attend(
         self, queries: Tensor, keys_values: Tensor, visible: Tensor, heads: int, owners: Tensor | None = None
@@ -147,6 +154,18 @@ class Kernels:
             strided += [each, each.stride(0), each.stride(1)]
         out = queries.new_empty(queries.shape)
         self._call("attend", *strided, owners, out, sentences, rows, keys, width, heads)
+        return out
+
+    def attend_along(self, queries: Tensor, steps: list[Tensor], paths: Tensor, heads: int) -> Tensor:
+        """Each of `queries`, (rows, width), sees row `paths[row, t]` of the keys and values `steps[t]`."""
+        rows, width = queries.shape
+        assert paths.shape == (rows, len(steps)) and paths.dtype == torch.int32 and paths.is_contiguous()
+        assert steps[-1].shape[1] == 2 * width and queries.stride(1) == steps[-1].stride(1) == 1
+        assert all(len(step) == 1 or step.stride(0) == 3 * width for step in steps)  # beside their queries
+        assert self.can_attend(width, heads, len(steps)) and queries.dtype == torch.float32
+        addresses, out = (ctypes.c_int64 * len(steps))(*_words(*steps)), queries.new_empty(rows, width)
+        given = queries, queries.stride(0), ctypes.addressof(addresses), 3 * width, paths
+        self._call("attend_along", *given, out, rows, len(steps), width, heads)
         return out
 
 

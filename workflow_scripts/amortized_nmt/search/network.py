@@ -15,6 +15,7 @@ from amortized_nmt.search.kernels import KERNELS, Kernels
 from amortized_nmt.tokens import PAD
 
 _KEY_STEP = 16
+_LONGEST_PATH = 2048  # more tokens than any output has
 _PANEL = 64  # the kernels' widest
 _ENCODER_BLOCK = 1024  # tokens whose states stay in a processor's cache
 _GROUP_STEP = 32  # torch takes maxima of this many columns at once, and of any others one by one
@@ -33,27 +34,6 @@ def sinusoids(length: int, width: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
-class Projection:
-    def __init__(self, weight: Tensor, bias: Tensor, kernels: Kernels | None, int8: bool) -> None:
-        self.weight, self.bias = weight, bias
-        self._kernels = kernels if kernels and len(weight) % kernels.panel == 0 else None
-        if self._kernels:
-            self._packed = self._kernels.pack(weight, bias, int8)
-
-    def project(self, states: Tensor, relu: bool = False) -> Tensor:
-        if kernels := _usable(self._kernels):
-            return kernels.linear(states, self._packed, relu)
-        product = functional.linear(states, self.weight, self.bias)
-        return product.relu_() if relu else product
-
-    def add_to(self, residual: Tensor, states: Tensor) -> Tensor:
-        """In place, unless a backward pass will read the residual again."""
-        if kernels := _usable(self._kernels):
-            return kernels.linear(states, self._packed, onto=residual.contiguous())
-        product = self.project(states)
-        return residual.add_(product) if torch.is_inference_mode_enabled() else residual + product
-
-
 class Norm(NamedTuple):
     weight: Tensor
     bias: Tensor
@@ -65,12 +45,54 @@ class Norm(NamedTuple):
         return functional.layer_norm(states, self.weight.shape, self.weight, self.bias)
 
 
+class Projection:
+    def __init__(
+        self, weight: Tensor, bias: Tensor, kernels: Kernels | None, int8: bool, norm: Norm | None = None
+    ) -> None:
+        """`norm` comes before the product."""
+        self.weight, self.bias, self._norm = weight, bias, norm
+        fits = kernels and len(weight) % kernels.panel == 0 and not (norm and weight.shape[1] % kernels.lanes)
+        self.kernels = kernels if fits else None
+        if self.kernels:
+            self.packed = self.kernels.pack(weight, bias, int8)._replace(
+                norm=norm[:2] if norm else (None, None)
+            )
+
+    def project(self, states: Tensor, relu: bool = False) -> Tensor:
+        if kernels := _usable(self.kernels):
+            return kernels.linear(states, self.packed, relu)
+        states = self._norm.normalise(states) if self._norm else states
+        product = functional.linear(states, self.weight, self.bias)
+        return product.relu_() if relu else product
+
+    def add_to(self, residual: Tensor, states: Tensor) -> Tensor:
+        """In place, unless a backward pass will read the residual again."""
+        if kernels := _usable(self.kernels):
+            return kernels.linear(states, self.packed, onto=residual.contiguous())
+        product = self.project(states)
+        return residual.add_(product) if torch.is_inference_mode_enabled() else residual + product
+
+
 class Sublayer(NamedTuple):
-    """Attention or feed-forward: `residual + leave(mix(enter(states)))`, with its layer norm."""
+    """Attention or feed-forward: `residual + leave(mix(enter(states)))`. A pre-norm is part of `enter`."""
 
     enter: Projection
     leave: Projection
-    norm: Norm
+    post_norm: Norm | None
+
+    def finish(self, mixed: Tensor, residual: Tensor) -> Tensor:
+        return self._normalised(self.leave.add_to(residual, mixed))
+
+    def feed(self, states: Tensor) -> Tensor:
+        """The whole of a feed-forward one."""
+        if self.enter.kernels and (kernels := _usable(self.leave.kernels)):
+            return self._normalised(
+                kernels.feed_forward(states.contiguous(), self.enter.packed, self.leave.packed)
+            )
+        return self.finish(self.enter.project(states, relu=True), states)
+
+    def _normalised(self, states: Tensor) -> Tensor:
+        return self.post_norm.normalise(states) if self.post_norm else states
 
 
 class DecoderLayer(NamedTuple):
@@ -116,19 +138,23 @@ class Network:
         def joined(names: Sequence[str], part: str) -> Tensor:
             return torch.cat([tensor(f"{name}.{part}") for name in names])
 
-        def affine(*names: str) -> Projection:
+        def affine(*names: str, first: Norm | None = None) -> Projection:
             """Several projections of the same input become one matrix product."""
-            return Projection(joined(names, "weight"), joined(names, "bias"), self.kernels, int8)
+            return Projection(joined(names, "weight"), joined(names, "bias"), self.kernels, int8, first)
 
         def norm(name: str) -> Norm:
             return Norm(joined([name], "weight"), joined([name], "bias"), self.kernels)
 
+        def sublayer(enter: list[str], leave: str, own: Norm) -> Sublayer:
+            before, after = (own, None) if pre_norm else (None, own)
+            return Sublayer(affine(*enter, first=before), affine(leave), after)
+
         def attention(name: str, inputs: str) -> Sublayer:
-            enter = affine(*(f"{name}.{letter}_proj" for letter in inputs))
-            return Sublayer(enter, affine(f"{name}.out_proj"), norm(f"{name}_layer_norm"))
+            enter = [f"{name}.{letter}_proj" for letter in inputs]
+            return sublayer(enter, f"{name}.out_proj", norm(f"{name}_layer_norm"))
 
         def feed_forward(layer: str) -> Sublayer:
-            return Sublayer(affine(f"{layer}.fc1"), affine(f"{layer}.fc2"), norm(f"{layer}.final_layer_norm"))
+            return sublayer([f"{layer}.fc1"], f"{layer}.fc2", norm(f"{layer}.final_layer_norm"))
 
         def layers(stack: str) -> list[str]:
             count = sum(name.startswith(stack) and name.endswith(".fc1.weight") for name in weights)
@@ -209,7 +235,9 @@ class Network:
     @property
     def attends_in_place(self) -> bool:
         """Whether attention can pick its sentences' keys, so that nothing is copied when some leave."""
-        return bool((kernels := _usable(self.kernels)) and kernels.can_attend(self.width, self.heads, 0))
+        return bool(
+            (kernels := _usable(self.kernels)) and kernels.can_attend(self.width, self.heads, _LONGEST_PATH)
+        )
 
     def select(self, sources: EncodedSources, kept: Tensor) -> EncodedSources:
         mask = sources.mask.index_select(0, kept)
@@ -258,9 +286,9 @@ class Network:
         mask = self.attention_mask(real)[:, None, None]
         states = embedded + self.positions(real.shape[1], "encoder")
         for attention, feed_forward in self.encoder_layers:
-            queries, keys_values = self._split(self._enter(attention, states))
-            states = self._leave(attention, self.attend(queries, self.pad_keys(keys_values), mask), states)
-            states = self._leave(feed_forward, self._enter(feed_forward, states, relu=True), states)
+            queries, keys_values = self._split(attention.enter.project(states))
+            states = attention.finish(self.attend(queries, self.pad_keys(keys_values), mask), states)
+            states = feed_forward.feed(states)
         return self.encoder_norm.normalise(states) if self.encoder_norm else states
 
     def keys_and_values(self, encoder_states: Tensor, real: Tensor) -> EncodedSources:
@@ -293,19 +321,17 @@ class Network:
     ) -> Tensor:
         """`states` are embeddings with their positions added."""
         for number, layer in enumerate(self.decoder_layers):
-            attended = self_attention(number, *self._split(self._enter(layer.self_attention, states)))
-            states = self._leave(layer.self_attention, attended, states)
+            attended = self_attention(number, *self._split(layer.self_attention.enter.project(states)))
+            states = layer.self_attention.finish(attended, states)
             if layer.source_attention:
-                queries = self._enter(layer.source_attention, states)
+                queries = layer.source_attention.enter.project(states)
                 if number == 0 and rows is not None:
                     states, queries = states.index_select(0, rows), queries.index_select(0, rows)
                 attended = self.attend(queries, sources.keys_values[number], sources.mask, sources.owners)
-                states = self._leave(layer.source_attention, attended, states)
+                states = layer.source_attention.finish(attended, states)
             elif number == 0 and rows is not None:
                 states = states.index_select(0, rows)
-            states = self._leave(
-                layer.feed_forward, self._enter(layer.feed_forward, states, relu=True), states
-            )
+            states = layer.feed_forward.feed(states)
         return self.decoder_norm.normalise(states) if self.decoder_norm else states
 
     def log_probabilities(self, states: Tensor) -> Tensor:
@@ -338,10 +364,3 @@ class Network:
 
     def _split(self, projected: Tensor) -> tuple[Tensor, Tensor]:
         return projected[..., : self.width], projected[..., self.width :]
-
-    def _enter(self, sublayer: Sublayer, states: Tensor, relu: bool = False) -> Tensor:
-        return sublayer.enter.project(sublayer.norm.normalise(states) if self.pre_norm else states, relu)
-
-    def _leave(self, sublayer: Sublayer, mixed: Tensor, residual: Tensor) -> Tensor:
-        residual = sublayer.leave.add_to(residual, mixed)
-        return residual if self.pre_norm else sublayer.norm.normalise(residual)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from amortized_nmt.search.batching import pad
-from amortized_nmt.search.cache import PrefixCache
+from amortized_nmt.search.cache import PathCache, PrefixCache
 from amortized_nmt.search.network import Network
 from amortized_nmt.tokens import BOS, EOS, PAD, UNK, LengthCap, Tokens
 
@@ -61,7 +61,9 @@ class Prefixes:
         self._smallest_cap = min(caps)
         self._caps = torch.tensor(caps, device=device)
         self._sources = network.encode(pad(sources, device))
-        self._cache = PrefixCache(network, count, beam)
+        self._cache = (
+            PathCache(network, count) if network.attends_in_place else PrefixCache(network, count, beam)
+        )
         self._has_text = torch.zeros(count, 1, dtype=torch.bool, device=device)
         self.sentences = torch.arange(count, device=device)  # the place of each in `sources`
         self.tokens = torch.full((count, 1, 1), EOS, device=device)  # (sentences, beams, 1 + length)
