@@ -2,9 +2,10 @@
 
 
 rule statistics:
-    """Count each sentence's matches and edits once, for BLEU, chrF and TER."""
+    """Count each sentence's matches, edits, copies and repeats once."""
     input:
         translations=TRANSLATION,
+        sources=text("{split}")[0],
         references=text("{split}")[1],
     output:
         STATISTICS,
@@ -19,8 +20,8 @@ rule statistics:
     shell:
         job(
             "statistics",
-            "--translations {input.translations:q} --references {input.references:q} --bleu {params.bleu:q}"
-            " --statistics {output:q}",
+            "--translations {input.translations:q} --sources {input.sources:q} --references {input.references:q}"
+            " --bleu {params.bleu:q} --statistics {output:q}",
         )
 
 

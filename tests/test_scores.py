@@ -47,7 +47,7 @@ def score(folder, references, bsr_gain, bleu=ENGLISH, systems=SYSTEMS):
         ]
         write_lines(stem.with_suffix(".txt"), ["", *noisy[1:]])
         statistics.append(stem.with_suffix(".json"))
-        write_statistics(stem.with_suffix(".txt"), references, bleu, statistics[-1])
+        write_statistics(stem.with_suffix(".txt"), references, references, bleu, statistics[-1])
         timings += [{"system": system, "seed": seed, "sentences_per_second": 10.0 * seed}] * (
             system in SYSTEMS
         )

@@ -18,14 +18,15 @@ WINDOW = 5
 _SHARE_BEFORE_THE_LAST = 0.985  # about as in the paper's figures
 
 
+def repeats(tokens: Sequence[str]) -> list[bool]:
+    """Whether each token from position 6 on occurs among the 5 before."""
+    return [tokens[place] in tokens[place - WINDOW : place] for place in range(WINDOW, len(tokens))]
+
+
 def token_rep(sentences: Sequence[Sequence[str]]) -> float | None:
-    """The share of tokens from position 6 on that occur among the 5 before, pooled over sentences."""
-    repeats = [
-        tokens[place] in tokens[place - WINDOW : place]
-        for tokens in sentences
-        for place in range(WINDOW, len(tokens))
-    ]
-    return fmean(repeats) if repeats else None
+    """The share of repeats, pooled over sentences."""
+    pooled = [each for tokens in sentences for each in repeats(tokens)]
+    return fmean(pooled) if pooled else None
 
 
 def bucket_width(lengths: list[int]) -> int:

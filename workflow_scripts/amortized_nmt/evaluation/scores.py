@@ -10,6 +10,7 @@ import numpy
 from amortized_nmt.evaluation.bootstrap import interval, p_value
 from amortized_nmt.evaluation.cells import Cell, by_cell
 from amortized_nmt.evaluation.estimates import Estimate, corpus_estimate, gap_closed, mean_estimate
+from amortized_nmt.evaluation.habits import HABITS, habit_estimate
 from amortized_nmt.evaluation.metrics import REWARD_PARTS, text_metrics
 from amortized_nmt.evaluation.sentence_rewards import read_rewards
 from amortized_nmt.evaluation.statistics import read_statistics
@@ -53,7 +54,11 @@ def write_scores(
     metrics, weights = text_metrics(bleu), read_tuned(tuned)
     for cell, path in by_cell(statistics).items():
         for name, (counts, signature) in read_statistics(path).items():
-            found[cell][name] = corpus_estimate(metrics[name], counts, samples)._replace(signature=signature)
+            if name in metrics:
+                estimate = corpus_estimate(metrics[name], counts, samples)
+                found[cell][name] = estimate._replace(signature=signature)
+            elif habit := habit_estimate(counts, samples):
+                found[cell][name] = habit
     for record in checkpoints:
         signature = read_json(record)["signature"]
         for cell, path in by_cell(path for path in learned if path.parts[-4] == record.stem).items():
@@ -127,7 +132,7 @@ def _compared(by_seed: Seeds) -> Iterator[list[object]]:
             if (
                 not theirs
                 or system in (baseline, REFERENCE)
-                or metric in ("gap_closed", "sentences_per_second")
+                or metric in ("gap_closed", "sentences_per_second", *HABITS)
             ):
                 continue
             (value, resamples), (base, base_resamples) = _mean(own), _mean(theirs)

@@ -1,24 +1,30 @@
-"""sacrebleu's counts for each sentence of one file. They are slow to make, and a resample sums them."""
+"""The counts behind each sentence's scores, for one file. They are slow to make, and a resample sums them."""
 
 from pathlib import Path
 
 import numpy
 
-from amortized_nmt.corpus.text import read_pairs
+from amortized_nmt.corpus.text import read_lines, read_pairs
 from amortized_nmt.evaluation.estimates import sentence_statistics
+from amortized_nmt.evaluation.habits import habit_counts
 from amortized_nmt.evaluation.metrics import text_metrics
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.atomic import read_json, write_json
 
 
-def write_statistics(translations: Path, references: Path, bleu: BleuForLanguage, statistics: Path) -> None:
+def write_statistics(
+    translations: Path, sources: Path, references: Path, bleu: BleuForLanguage, statistics: Path
+) -> None:
     lines, wanted = map(list, zip(*read_pairs(translations, references), strict=True))
-    content = {
-        name: {
-            "signature": str(metric.get_signature()),
-            "columns": sentence_statistics(metric, lines).T.tolist(),
-        }
+    counts = {
+        name: (sentence_statistics(metric, lines), str(metric.get_signature()))
         for name, metric in text_metrics(bleu, wanted).items()
+    }
+    habits = habit_counts(zip(read_lines(sources), lines, wanted, strict=True), bleu)
+    counts |= {name: (each, "") for name, each in habits.items()}
+    content = {
+        name: {"signature": signature, "columns": each.T.tolist()}
+        for name, (each, signature) in counts.items()
     }
     write_json(statistics, content, indent=None)
 

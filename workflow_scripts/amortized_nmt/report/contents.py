@@ -48,6 +48,7 @@ def sections_of(results: Results, sweep: Sweep | None) -> list[Section]:
             "Translations",
             {
                 **{name: translations.by_source_length(results, each) for name, each in measures.items()},
+                "habits": translations.habits(results),
                 "similarity": translations.similarity(results),
                 "examples": translations.examples(results),
             },

@@ -4,6 +4,7 @@ import random
 from itertools import product
 
 from amortized_nmt.report import notes
+from amortized_nmt.report.cells import score_cell
 from amortized_nmt.report.results import Results
 from amortized_nmt.report.table import Table
 from amortized_nmt.systems import REFERENCE
@@ -52,6 +53,26 @@ def by_source_length(results: Results, measure: str) -> Table | None:
     note = f"{explanation} {notes.seeds_note(results)} A cell is empty where there is nothing to count."
     header = ["set", "system", *(f"bucket {number + 1}" for number in range(len(buckets)))]
     return Table(f"{title} by source length on {results.data_name}", note, header, rows, 2, block=1)
+
+
+def habits(results: Results) -> Table | None:
+    specs = {"copy_rate": ".2%", "length_ratio": ".3f", "repetition": ".2%"}
+    if not any(map(results.has, specs)):
+        return None
+    rows = []
+    for split, system in product(results.splits, results.systems):
+        cells = [
+            score_cell(results.scores.get((system, split, name)), spec=spec) for name, spec in specs.items()
+        ]
+        rows += [[split, system, *cells]] * any(cells)
+    note = (
+        "A model can raise its reverse reward in these three ways. Copy rate is the share of its words "
+        "that are in the source and not in the reference. Length ratio is its words over the reference's. "
+        "Repetition is the share of words from position 6 on that occur among the 5 before. "
+        + notes.intervals_note(results)
+    )
+    header = ["set", "system", *(name.replace("_", " ") for name in specs)]
+    return Table(f"Copying, length and repetition on {results.data_name}", note, header, rows, 2, block=1)
 
 
 def examples(results: Results) -> Table | None:
