@@ -2,7 +2,7 @@
 
 
 checkpoint compare_points:
-    """Table a student's grid, and mark the point with the best validation BLEU over all seeds."""
+    """Table a student's grid, and mark the point that is best on validation over all seeds."""
     input:
         lambda wildcards: points_of(wildcards.model, SEEDS),
     output:

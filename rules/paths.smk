@@ -63,6 +63,7 @@ MONOLINGUAL_COUNTS = f"{RESULTS}/corpus/monolingual_cleaning.json"
 CLEANING_COUNTS = f"{RESULTS}/corpus/cleaning.json"
 SUBWORDS = f"{RESULTS}/corpus/{VOCABULARY_NAME}"
 BINARY = f"{WORK}/binary/corpus"
+MONOLINGUAL_BINARY = f"{WORK}/binary/monolingual"
 LANGUAGE_BINARY = f"{WORK}/binary/language"
 
 MODEL = f"{RESULTS}/models/seed{{seed}}/{{model}}"

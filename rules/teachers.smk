@@ -19,7 +19,7 @@ rule train_teacher:
         ENVIRONMENT
     threads: TRAINING_THREADS
     resources:
-        **training_needs(search_precision=f"{STUDY.search.precision} {STUDY.pseudo_corpus.precision or ''}"),
+        **training_needs(search_precision=" ".join(STUDY.precisions)),
     params:
         languages=direction,
         architecture=lambda wildcards: architecture_of(wildcards).as_param(),

@@ -1,6 +1,6 @@
 # Every stage at toy size, on synthetic text. It checks an installation; its scores mean nothing.
 study: smoke
-systems: [greedy, beam, bsr, kd, kd_beam, il, q]  # nat and nat_mrt are set up too, and take a minute more
+systems: [greedy, beam, bsr, kd, kd_beam, il, q, rl]  # nat and nat_mrt are set up too, and take a minute more
 
 corpus:
   source: de
@@ -32,6 +32,11 @@ q:
   value_updates: 5
   round_trajectories: 100
   wide_beam: 6
+
+rl:
+  training: {learning_rate: 1e-3, warmup_updates: 2, max_updates: 10, batch_tokens: 500}
+  round_sentences: 100
+  deviations: 4
 
 nat:
   passes: 3

@@ -1,4 +1,4 @@
-"""What `il` and `q` need, for a small part of the tiny corpus."""
+"""What `il`, `q` and `rl` need, for a small part of the tiny corpus."""
 
 import json
 from dataclasses import replace
@@ -29,6 +29,7 @@ _TRAINING = {
 _SETTINGS = {
     "il": {"p": 0.5},
     "q": {"round_trajectories": 50, "buffer_trajectories": 120, "value_updates": 2, "target_updates": 4},
+    "rl": {"round_sentences": 40, "deviations": 4},
 }
 
 
@@ -87,10 +88,10 @@ class School:
         fine_tune(**self.arguments(student, model, **changes))
         return model
 
-    def trainer(self, student, **changes):
+    def trainer(self, student, monolingual=(), **changes):
         section, task = STUDENTS[student]
         point = section.model_validate_json(self.settings(student, **changes))
         unused, bleu = self.folder / "unused", BleuForLanguage(language="en")
         job = job_from(self.teachers[0], point.training, self.data, self.valid, bleu, 1, unused, unused)
-        lesson = Lesson(self.teachers[0], self.teachers, GAMMA, self.stored)
+        lesson = Lesson(self.teachers[0], self.teachers, GAMMA, self.stored, monolingual=list(monolingual))
         return build_trainer(replace(job, device="cpu"), partial(task, settings=point, lesson=lesson))[0]

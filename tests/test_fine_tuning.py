@@ -1,4 +1,4 @@
-"""What holds for both `il` and `q`: resuming, several devices, and failures."""
+"""What holds for `il`, `q` and `rl`: resuming, several devices, and failures."""
 
 import math
 import subprocess
@@ -13,10 +13,10 @@ from amortized_nmt.students.launch import fine_tune
 from runs import curves, flat_weights, interrupt_after, job_words, same_weights
 from tiny import TinyCorpus
 
-both = pytest.mark.parametrize("student", ["il", "q"])
+each_student = pytest.mark.parametrize("student", ["il", "q", "rl"])
 
 
-@both
+@each_student
 def test_a_run_interrupted_three_times_equals_an_unbroken_one(school, tmp_path, monkeypatch, student):
     training = {"dropout": 0.1, "pass_tokens": 250}
     whole = school.train(student, tmp_path / "whole", training=training)
@@ -33,7 +33,7 @@ def test_a_run_interrupted_three_times_equals_an_unbroken_one(school, tmp_path, 
     assert same_weights(resumed, whole)
 
 
-@both
+@each_student
 def test_a_killed_job_resumes_to_the_same_weights(school, tmp_path, student):
     training = {"dropout": 0.1, "max_updates": 24}
     whole = school.train(student, tmp_path / "whole", training=training)
@@ -50,8 +50,13 @@ def test_a_killed_job_resumes_to_the_same_weights(school, tmp_path, student):
 # At λ = 0, the first errors of an anchored q are mostly rounding, which Adam would magnify in the same way.
 @pytest.mark.parametrize(
     ("student", "pass_tokens", "changes"),
-    [("il", 250, {}), ("q", 500, {"trace_decay": 0.9}), ("q", 250, {"form": "plain"})],
-    ids=["il, dealing batches", "q, dealing rows", "one-step q, dealing batches"],
+    [
+        ("il", 250, {}),
+        ("q", 500, {"trace_decay": 0.9}),
+        ("q", 250, {"form": "plain"}),
+        ("rl", 500, {"rollout_precision": "fp32"}),
+    ],
+    ids=["il, dealing batches", "q, dealing rows", "one-step q, dealing batches", "rl"],
 )
 def test_two_processes_make_the_updates_of_one(school, forward, tmp_path, student, pass_tokens, changes):
     training = {"max_updates": 8, "pass_tokens": pass_tokens}
@@ -66,7 +71,7 @@ def test_two_processes_make_the_updates_of_one(school, forward, tmp_path, studen
     assert (flat_weights(two) - flat_weights(one)).norm() < 1e-3 * update.norm()
 
 
-@both
+@each_student
 def test_a_nan_loss_fails_and_the_last_checkpoint_stays(school, tmp_path, monkeypatch, student):
     original = FineTuningTask.train_step
 
@@ -83,7 +88,7 @@ def test_a_nan_loss_fails_and_the_last_checkpoint_stays(school, tmp_path, monkey
     assert not (tmp_path / "model").exists()
 
 
-@both
+@each_student
 def test_bf16_follows_fp32(school, tmp_path, student):
     fp32, bf16 = (
         curves(school.train(student, tmp_path / name, training={"precision": name, "max_updates": 3}))[-1]

@@ -41,7 +41,7 @@ def test_training_data_alone_is_enough(tmp_path, caplog):
         [*map(str, pair)],
     ]
     assert (study.corpus.drawn_splits, study.corpus.monolingual) == (["valid", "test"], [str(pair[0])])
-    assert study.systems[-2:] == ["q", "kd_int8"]
+    assert study.systems[-2:] == ["rl", "kd_int8"]
 
 
 def test_a_repeated_option_never_turns_into_a_source_and_a_target(tmp_path):

@@ -73,7 +73,7 @@ def test_its_energy_of_one_hot_distributions_is_minus_its_score(forward, languag
     )
 
 
-@pytest.mark.parametrize("student", ["il", "q"])
+@pytest.mark.parametrize("student", ["il", "q", "rl"])
 def test_a_student_learns_from_it(school, language_model, tmp_path, student):
     for weight in (0, 2):
         write_tuned(tmp_path / "tuned", Tuned(gamma=0.1, beam=6, valid_bleu=0, lm_weight=weight))

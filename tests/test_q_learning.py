@@ -1,12 +1,8 @@
-import argparse
 import copy
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 import torch
-from fairseq.data import Dictionary
-from fairseq.models.transformer import TransformerModel
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,7 +26,7 @@ from runs import curves
 from school import GAMMA
 from stock_fairseq import StockModel
 from tiny import FORM
-from toy import WORDS, every_output, toy
+from toy import WORDS, every_output, toy, untrained_model
 
 LONGEST = 3
 SOURCE = [6, 5]
@@ -74,20 +70,7 @@ class Enumerable:
         return exact
 
     def model(self, form):
-        """An untrained fairseq transformer for the three words."""
-        dictionary = Dictionary()
-        for word in WORDS:
-            dictionary.add_symbol(str(word))
-        saved = vars(torch.load(self.forward.folder / "model.pt", weights_only=False)["args"])
-        changes = {
-            "encoder_layers": 1,
-            "decoder_layers": 1,
-            "share_all_embeddings": False,
-            "share_decoder_input_output_embed": False,
-        }
-        task = SimpleNamespace(source_dictionary=dictionary, target_dictionary=dictionary)
-        torch.manual_seed(0)
-        model = TransformerModel.build_model(argparse.Namespace(**saved | changes), task)
+        model = untrained_model(self.forward)
         if form != "plain":
             add_value_head(model, FORM["width"])
         return model

@@ -17,7 +17,7 @@ from amortized_nmt.stored.tables import read_tsv
 from tiny import ROOT, assert_refused, command
 from workflows import ODD_NAMES, change_config, rules_run, run, scores_in
 
-TRAINING = {"train_teacher", "distil", "fine_tune", "pretrain_nat", "tune_nat"}
+TRAINING = {"train_teacher", "distil", "fine_tune", "train_on_reward", "pretrain_nat", "tune_nat"}
 
 
 def documented_changes():

@@ -33,6 +33,7 @@ def test_the_promised_files_line_up(results):
         "kd_beam",
         "il",
         "q",
+        "rl",
     }
     for system in SYSTEMS:
         lines = list(read_lines(results / "translations" / "seed1" / "odd" / f"{system}.txt"))
@@ -105,7 +106,7 @@ def test_the_best_point_of_a_grid_is_the_student_and_is_shown(results):
     assert all(row["settings"] in (results / "report.html").read_text() for row in grid)
 
 
-@pytest.mark.parametrize("student", ["il", "q"])
+@pytest.mark.parametrize("student", ["il", "q", "rl"])
 def test_a_students_curves_agree_with_its_evaluation(results, student):
     kept = read_json(results / "models" / "seed1" / student / "model.json")["training"]["selected"]
     for metric in ("bleu", "forward_reward", "reverse_reward", "reward"):
@@ -126,6 +127,7 @@ def test_the_report_counts_every_job_in_its_stage(results):
         "kd_beam",
         "il",
         "q",
+        "rl",
         "evaluate",
     }
     assert costs.keys() == stages
@@ -196,6 +198,7 @@ def test_a_missing_tokeniser_stops_before_any_job(study):
         (["il"], "fine_tune", "trajectories"),
         (["il"], "distil", "trajectories"),
         (["q"], "fine_tune", "distil"),
+        (["rl"], "train_on_reward", "scatter"),
         (["nat"], "tune_nat", "refine"),
         (
             ["nat", "--config", "nat={data: references, variants: {mrt: {risk: bleu}}}"],

@@ -1,8 +1,12 @@
 """Models with a vocabulary of three words, so that all their outputs can be listed."""
 
+import argparse
 from itertools import product
+from types import SimpleNamespace
 
 import torch
+from fairseq.data import Dictionary
+from fairseq.models.transformer import TransformerModel
 
 from amortized_nmt.search.network import Network
 from amortized_nmt.stored.model_folder import read_weights
@@ -31,3 +35,20 @@ def toy(model, seed, blank=(), eos_bias=0.0):
 
 def every_output(longest):
     return [list(words) for length in range(1, longest + 1) for words in product(WORDS, repeat=length)]
+
+
+def untrained_model(like, seed=0):
+    """A fairseq transformer for the three words."""
+    dictionary = Dictionary()
+    for word in WORDS:
+        dictionary.add_symbol(str(word))
+    saved = vars(torch.load(like.folder / "model.pt", weights_only=False)["args"])
+    changes = {
+        "encoder_layers": 1,
+        "decoder_layers": 1,
+        "share_all_embeddings": False,
+        "share_decoder_input_output_embed": False,
+    }
+    task = SimpleNamespace(source_dictionary=dictionary, target_dictionary=dictionary)
+    torch.manual_seed(seed)
+    return TransformerModel.build_model(argparse.Namespace(**saved | changes), task)

@@ -12,7 +12,7 @@ class System:
     model: str  # its folder under models/seed<N>/; empty for an outside system
     method: Method
     description: str
-    colour: str  # from the Okabe-Ito palette, which colour-blind readers can tell apart
+    colour: str  # mostly from the Okabe-Ito palette, which colour-blind readers can tell apart
     marker: str  # matplotlib's name for a shape
     passes: int | None = None  # of refinement, where the system's name gives them
     precision: str | None = None  # of an export
@@ -32,7 +32,11 @@ SYSTEMS = {
         "il", "greedy", "kd, tuned by imitation learning on both teachers' energies", "#0072B2", "P"
     ),
     "q": System("q", "greedy", "the forward teacher, tuned by Q learning on the reward", "#E69F00", "X"),
+    "rl": System("rl", "greedy", "the forward teacher, tuned on its own outputs' reward", "#7F3C8D", "8"),
 }
+
+DEFAULT_SYSTEMS = [name for name in SYSTEMS if name != "rl"]
+"""The paper's. A study that names none keeps these, whatever a release adds."""
 
 REFERENCE = "reference"
 """The corpus's own translations. They get rewards, and no BLEU or speed."""

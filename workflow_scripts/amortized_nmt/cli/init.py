@@ -17,7 +17,7 @@ from amortized_nmt.stored.atomic import publishing_text
 from amortized_nmt.stored.model_folder import read_description, writes_lower_case
 
 FEWEST_PAIRS = {"small": 0, "base": 100_000, "big": 3_000_000}
-_SYSTEMS = "systems: [greedy, beam, bsr, kd, kd_beam, il, q, kd_int8]  # what the report compares"
+_SYSTEMS = "systems: [greedy, beam, bsr, kd, kd_beam, il, q, rl, kd_int8]  # what the report compares"
 _GIVEN_BY_TEACHERS = re.compile(r"^(?:model|subwords):\n(?: .*\n)*\n?", re.MULTILINE)
 
 

@@ -1,4 +1,4 @@
-"""Choose among the points of a student's grid on validation BLEU."""
+"""Choose among the points of a student's grid on validation BLEU, or for `rl` on reward guarded by BLEU."""
 
 import shutil
 from collections import defaultdict
@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from amortized_nmt.errors import UserError
+from amortized_nmt.evaluation.selection import guarded_merit
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.stored.tables import read_tsv, write_tsv
@@ -29,10 +30,11 @@ def write_grid(points: list[Path], grid: Path) -> None:
     varied = [
         key for key in settings[points[0].name] if len({each.get(key) for each in settings.values()}) > 1
     ]
-    bleu = defaultdict(list)
+    kept = defaultdict(list)
     for name, run in runs:
-        bleu[name].append(run["selected"]["valid_bleu"])
-    chosen = max(bleu, key=lambda name: fmean(bleu[name]))
+        kept[name].append(run["selected"])
+    is_guarded = all(each.get("selection") == "guarded" for each in settings.values())
+    chosen = max(kept, key=lambda name: _merit(kept[name], is_guarded))
     rows = (
         [
             *(name, run["seed"], ", ".join(f"{key} {settings[name].get(key)}" for key in varied)),
@@ -42,6 +44,12 @@ def write_grid(points: list[Path], grid: Path) -> None:
         for name, run in runs
     )
     write_tsv(grid, GRID_COLUMNS, rows)
+
+
+def _merit(seeds: list[dict[str, float]], is_guarded: bool) -> tuple[float, ...]:
+    columns = ("valid_bleu", "valid_reward", "beam_bleu") if is_guarded else ("valid_bleu",)
+    means = {column: fmean(row[column] for row in seeds) for column in columns}
+    return guarded_merit(means) if is_guarded else (means["valid_bleu"],)
 
 
 def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

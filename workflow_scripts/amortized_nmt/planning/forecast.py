@@ -8,7 +8,7 @@ from typing import NamedTuple
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.schema import Study
 from amortized_nmt.settings.teachers import LanguageModel
-from amortized_nmt.settings.training import Optimisation
+from amortized_nmt.settings.training import DirectReward, Optimisation
 
 # An update's cost in likelihood updates, and a stored candidate's size, as measured on Multi30k.
 _IL_UPDATE, _IL_OWN_PREFIXES, _Q_UPDATE = 2.8, 1.0, 1.2
@@ -84,6 +84,7 @@ class Forecast:
                 self._training(each.training, _IL_UPDATE + each.p * _IL_OWN_PREFIXES) for each in study.il
             ],
             "q": [self._training(each.training, _Q_UPDATE) for each in study.q],
+            "rl": [self._training(each.training) + self._rollouts(each) for each in study.rl],
         }
         for name, points in grids.items():
             if name in students:
@@ -118,6 +119,12 @@ class Forecast:
         validations += settings.max_updates / (settings.validate_updates or math.inf)
         validating = validations * self.valid * 2 * sample.search_seconds["greedy"]
         return tokens * sample.training_seconds * updates_cost + validating
+
+    def _rollouts(self, point: DirectReward) -> float:
+        """A deviation costs about as much as a candidate of BSR."""
+        sample, tokens = self.sample, point.training.max_updates * point.training.batch_tokens
+        sentences = tokens * sample.batch_fill / sample.target_length / point.replays
+        return sentences * sample.search_seconds["bsr"] * (point.deviations + 1) / max(self.study.rerank.beam)
 
     def _search(self, name: str, sentences: int, method: str, beams: int, timed_beam: int) -> Stage:
         """Time is taken to grow in step with the width of the beam."""

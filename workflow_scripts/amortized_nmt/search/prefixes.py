@@ -119,10 +119,13 @@ class Prefixes:
         self._has_text = self._has_text | ~self.network.is_blank[tokens]
         self.scores = scores
         kept = unfinished.nonzero()[:, 0]
-        if len(kept) == len(self.sentences):
-            return
-        self.sentences, self.tokens, self.scores = self.sentences[kept], self.tokens[kept], scores[kept]
-        self._caps, self._has_text = self._caps[kept], self._has_text[kept]
-        if len(kept):
-            self._sources = self.network.select(self._sources, kept)
-            self._cache.keep(kept)
+        if len(kept) < len(self.sentences):
+            self.keep(kept)
+
+    def keep(self, rows: Tensor) -> None:
+        """Go on with these sentences, in this order. One that is named twice can then grow in two ways."""
+        self.sentences, self.tokens, self.scores = self.sentences[rows], self.tokens[rows], self.scores[rows]
+        self._caps, self._has_text = self._caps[rows], self._has_text[rows]
+        if len(rows):
+            self._sources = self.network.select(self._sources, rows)
+            self._cache.keep(rows)

@@ -20,6 +20,8 @@ def described(study: Study) -> dict[str, Any]:
         settings["language_model"] |= {"folder": folder.name, "model": None, "training": None}
     for block in STUDENT_BLOCKS:
         settings[block] = _folded(settings[block])
+    if "rl" not in study.models:
+        del settings["rl"]
     if not study.nat_models:
         settings["nat"] = None
     return settings

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     Field,
@@ -23,9 +23,26 @@ from amortized_nmt.settings.resources import Resources, Slurm
 from amortized_nmt.settings.section import Section, merged
 from amortized_nmt.settings.subwords import Subwords
 from amortized_nmt.settings.teachers import GivenTeachers, LanguageModel
-from amortized_nmt.settings.training import Distillation, Imitation, QLearning, QVariants, Training
-from amortized_nmt.settings.values import MAX_PASSES, BeamWidth, Count, Distinct, Name, Number, OneOrMore
+from amortized_nmt.settings.training import (
+    DirectReward,
+    Distillation,
+    Imitation,
+    QLearning,
+    QVariants,
+    Training,
+)
+from amortized_nmt.settings.values import (
+    MAX_PASSES,
+    BeamWidth,
+    Count,
+    Distinct,
+    Name,
+    Number,
+    OneOrMore,
+    Precision,
+)
 from amortized_nmt.systems import (
+    DEFAULT_SYSTEMS,
     DISTILLED_FROM,
     EXPORTS,
     EXTERNAL,
@@ -36,10 +53,7 @@ from amortized_nmt.systems import (
 )
 from amortized_nmt.tokens import length_cap, longest_source
 
-STUDENT_BLOCKS = ("kd", "il", "q")
-
-
-Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
+STUDENT_BLOCKS = ("kd", "il", "q", "rl")
 
 
 class Search(Section):
@@ -90,9 +104,10 @@ class Study(Section):
     il: Grid[Imitation] = [Imitation()]
     q: Grid[QLearning] = [QLearning()]
     q_variants: QVariants = QVariants()
+    rl: Grid[DirectReward] = [DirectReward()]
     nat: NonAutoregressive = NonAutoregressive()
     external: dict[Name, OutsideFiles] = {}
-    systems: OneOrMore[str] = Field(list(SYSTEMS), validate_default=True)  # after the blocks that name some
+    systems: OneOrMore[str] = Field(DEFAULT_SYSTEMS, validate_default=True)  # after the blocks that name some
     search: Search = Search()
     rerank: Rerank = Rerank()
     pseudo_corpus: PseudoCorpus = PseudoCorpus()
@@ -139,7 +154,7 @@ class Study(Section):
             return value
         variants = nat["variants"] if isinstance(nat.get("variants"), dict) else {}
         names = ["nat", *(f"nat_{'no' if name is False else name}" for name in variants)]
-        everything = {"systems": [*SYSTEMS, *names]} if "nat" in value else {}
+        everything = {"systems": [*DEFAULT_SYSTEMS, *names]} if "nat" in value else {}
         return {**everything, **value, "nat": nat | _inherited(value, nat)}
 
     @field_validator("study")
@@ -180,9 +195,10 @@ class Study(Section):
         ]
         for key, training in [("training", self.training), *students]:
             # A trajectory may be as long as search allows.
-            longest = (
-                length_cap(self.cleaning.max_length) if key == "q.training" else self.cleaning.max_length
-            )
+            if key == "rl.training" and "rl" not in self.models:
+                continue  # settings from before it existed stay valid
+            searches = key in ("q.training", "rl.training")
+            longest = length_cap(self.cleaning.max_length) if searches else self.cleaning.max_length
             if (room := training.batch_tokens // training.passes) <= longest:
                 raise ValueError(
                     f"{key}.batch_tokens and {key}.pass_tokens leave {room} tokens a pass, "
@@ -277,6 +293,13 @@ class Study(Section):
         reads = DISTILLED_FROM | {"il": "bsr"}
         wanted = {*map(reads.get, self.models), *map(self.nat.data_of, self.nat_models)}
         return [name for name in ("bsr", "beam") if name in wanted]
+
+    @property
+    def precisions(self) -> list[str]:
+        """Those that some search of the study runs in."""
+        rollouts = [point.rollout_precision for point in self.rl if "rl" in self.models]
+        named = [self.search.precision, self.pseudo_corpus.precision, *rollouts]
+        return list(dict.fromkeys(filter(None, named)))
 
     def bleu_into(self, language: str) -> BleuForLanguage:
         tokenizer = self.bleu.tokenizer if language == self.corpus.target else self.bleu.source_tokenizer

@@ -7,7 +7,16 @@ from pydantic import Field, model_validator
 
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.section import Section
-from amortized_nmt.settings.values import BeamWidth, Count, Number, Positive, Probability, Share, Whole
+from amortized_nmt.settings.values import (
+    BeamWidth,
+    Count,
+    Number,
+    Positive,
+    Precision,
+    Probability,
+    Share,
+    Whole,
+)
 
 
 class Optimisation(Section):
@@ -67,6 +76,19 @@ class FineTunedStudent(Section):
 
 class Imitation(FineTunedStudent):
     p: Probability = 0.1
+
+
+class DirectReward(FineTunedStudent):
+    selection: Literal["guarded", "bleu", "reward"] = "guarded"  # type: ignore[assignment]
+    options: Annotated[Count, Field(ge=2, le=64)] = 8
+    deviations: Annotated[Count, Field(le=1000)] = 16
+    margin: Positive = 2
+    clip: Positive = 8
+    temperature: Positive = 1
+    round_sentences: Annotated[Count, Field(le=1_000_000)] = 10_000
+    replays: Annotated[Count, Field(le=100)] = 2
+    spliced_share: Probability = 0.5
+    rollout_precision: Precision = "auto"
 
 
 class TrajectoryShares(Section):

@@ -2,7 +2,7 @@
 
 import io
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -65,3 +65,4 @@ FileName = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 Encoding = Annotated[str, AfterValidator(known_encoding)]
 Distinct = Annotated[list[Item], Field(min_length=1), AfterValidator(_no_repeats)]
 OneOrMore = Annotated[Distinct[Item], BeforeValidator(_as_list)]
+Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]

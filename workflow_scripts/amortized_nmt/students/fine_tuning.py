@@ -26,6 +26,8 @@ class Lesson:
     gamma: float
     trajectories: dict[str, Path] = field(default_factory=dict)  # by kind
     lm_weight: float = 0  # of a third teacher, the language model
+    monolingual: list[Path] = field(default_factory=list)  # further sources, in fairseq's binary format
+    baseline_beam: int = 5
 
 
 class FineTuningTask(Task):

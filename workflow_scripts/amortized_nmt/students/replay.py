@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy
 import torch
-from fairseq.data import FairseqDataset
 
 from amortized_nmt.corpus.text import chunks
 from amortized_nmt.errors import UserError
@@ -20,6 +19,7 @@ from amortized_nmt.search.network import Network
 from amortized_nmt.search.stepwise import greedy, sample
 from amortized_nmt.settings.training import QLearning
 from amortized_nmt.stored.trajectories import STEP, Trajectory, TrajectoryFile, boundaries
+from amortized_nmt.students.sized_dataset import SizedDataset
 from amortized_nmt.tokens import PAD, Tokens
 from amortized_nmt.training import distributed
 from amortized_nmt.training.task import Batch
@@ -125,30 +125,9 @@ class Replay:
         self.rounds = state["rounds"]
 
 
-class TrajectoryBatches(FairseqDataset):
-    """Experiences as a dataset, which fairseq sorts by length, batches by tokens and shuffles."""
-
-    def __init__(self, experiences: list[Experience]) -> None:
-        self.experiences = experiences
-        self.sizes = numpy.array([(len(each.source) + 1, len(each.steps)) for each in experiences])
-
-    def __len__(self) -> int:
-        return len(self.experiences)
-
-    def __getitem__(self, index: int) -> tuple[int, Experience]:
-        return index, self.experiences[index]
-
-    def num_tokens_vec(self, indices: numpy.ndarray) -> numpy.ndarray:
-        return self.sizes[indices].max(axis=1)
-
-    def ordered_indices(self) -> numpy.ndarray:
-        return numpy.lexsort((self.sizes[:, 1], self.sizes.max(axis=1)))
-
-    def filter_indices_by_size(
-        self, indices: numpy.ndarray, max_sizes: Any
-    ) -> tuple[numpy.ndarray, list[int]]:
-        """The settings leave room for the longest trajectory, so none is dropped."""
-        return indices, []
+class TrajectoryBatches(SizedDataset[Experience]):
+    def __init__(self, items: list[Experience]) -> None:
+        super().__init__(items, numpy.array([(len(each.source) + 1, len(each.steps)) for each in items]))
 
     def collater(self, rows: list[tuple[int, Experience]]) -> Batch:
         indices, experiences = zip(*rows, strict=True)

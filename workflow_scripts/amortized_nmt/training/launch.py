@@ -114,6 +114,7 @@ def _train_and_publish(job: Job, make_task: TaskMaker, checkpoint: Path) -> None
     history, task = TrainingLoop(trainer, checkpoint).run(), trainer.task
     if distributed.rank() > 0:
         return
+    task.conclude(history.curves[history.best])
     trained = {name for name, _ in trainer.get_model().named_parameters()}
     record = {
         "settings": job.training.model_dump(),

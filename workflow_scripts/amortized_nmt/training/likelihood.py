@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
+from amortized_nmt.tokens import PAD
 from amortized_nmt.training.attention import Packing, attend
 from amortized_nmt.training.output_loss import output_loss
 
@@ -16,18 +17,32 @@ def packed_likelihood(
     criterion: Any, model: Any, batch: dict[str, Any]
 ) -> tuple[Tensor, int, dict[str, Any]]:
     """In place of `criterion(model, batch)`, for a translation model or a language model."""
-    inputs, heads = batch["net_input"], model.decoder.layers[0].self_attn.num_heads
-    prefixes, context = inputs["src_tokens"], None
-    if "prev_output_tokens" in inputs:
-        source = Packing(inputs["src_tokens"], heads)
-        context = _run_stack(model.encoder, inputs["src_tokens"], source, source.key_mask()), source
-        prefixes = inputs["prev_output_tokens"]
-    target = Packing(prefixes, heads)
-    states = _run_stack(model.decoder, prefixes, target, target.key_mask(causal=True), context)
+    inputs = batch["net_input"]
+    prefixes = inputs.get("prev_output_tokens", inputs["src_tokens"])
+    states, target = _packed_states(
+        model, inputs["src_tokens"] if "prev_output_tokens" in inputs else None, prefixes
+    )
     weight, tokens = model.decoder.output_projection.weight, batch["ntokens"]
     loss, unsmoothed = output_loss(states, weight, batch["target"][target.real], criterion.eps)
     sizes = {"ntokens": tokens, "nsentences": len(prefixes), "sample_size": tokens}
     return loss, tokens, {"loss": loss.detach(), "nll_loss": unsmoothed, **sizes}
+
+
+def decoder_states(model: Any, sources: Tensor, prefixes: Tensor) -> Tensor:
+    """The last states of the real tokens, on any device. Both sides are padded on the right."""
+    if sources.device.type != "cpu":
+        return model(sources, (sources != PAD).sum(dim=1), prefixes, features_only=True)[0][prefixes != PAD]
+    states, target = _packed_states(model, sources, prefixes)
+    return states[: int(target.real.sum())]
+
+
+def _packed_states(model: Any, sources: Tensor | None, prefixes: Tensor) -> tuple[Tensor, Packing]:
+    heads, context = model.decoder.layers[0].self_attn.num_heads, None
+    if sources is not None:
+        source = Packing(sources, heads)
+        context = _run_stack(model.encoder, sources, source, source.key_mask()), source
+    target = Packing(prefixes, heads)
+    return _run_stack(model.decoder, prefixes, target, target.key_mask(causal=True), context), target
 
 
 def _run_stack(

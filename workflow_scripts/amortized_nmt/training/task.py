@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.errors import UserError
 from amortized_nmt.search.batching import is_out_of_memory
-from amortized_nmt.search.devices import choose_device, choose_precision, has_fast_bf16
+from amortized_nmt.search.devices import DTYPES, choose_device, choose_precision, has_fast_bf16
 from amortized_nmt.search.network import Network
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.evaluation import BleuForLanguage
@@ -90,10 +90,10 @@ class Task(TranslationTask):
     def build_criterion(self, config: Any) -> Any:
         return self.criterion(self) if self.criterion else super().build_criterion(config)
 
-    def network_of(self, model: nn.Module) -> Network:
-        """The model as it is now, for our search: in fp32, without dropout."""
-        form = self.job.architecture
-        return Network(model.state_dict(), form.heads, form.pre_norm, self.blank_tokens, self.device)
+    def network_of(self, model: nn.Module, precision: str = "fp32") -> Network:
+        """The model as it is now, for our search, without dropout."""
+        form, dtype = self.job.architecture, DTYPES[precision]
+        return Network(model.state_dict(), form.heads, form.pre_norm, self.blank_tokens, self.device, dtype)
 
     def prepare_epoch(self, epoch: int, model: nn.Module) -> None:
         """With `new_data_each_epoch`, set `datasets["train"]`. A resumed epoch is prepared again."""
@@ -140,6 +140,9 @@ class Task(TranslationTask):
     def merit(self, row: Row) -> tuple[float, ...]:
         """The first row with the highest is kept. Among rows of equal BLEU, such as 0, the lowest loss."""
         return row["valid_bleu"], -row["valid_loss"]
+
+    def conclude(self, kept: Row) -> None:
+        """Say anything that a user must know about the row that was kept."""
 
     def inference_weights(self, model: nn.Module) -> dict[str, Tensor]:
         return model.state_dict()

@@ -21,6 +21,7 @@ _PANELS = {
     "validation reverse reward": ["valid_reverse_reward"],
     "TD error": ["td_error"],
     "real return and predicted value (dashed)": ["real_return", "predicted_value"],
+    "gain missed at a step": ["regret"],
     "γ": ["gamma"],
     "masked-token loss": ["masked_loss"],
     "length loss": ["length_loss"],
