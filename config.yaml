@@ -3,7 +3,7 @@
 
 study: demo                       # results go to results/<study>/
 seeds: [1]                        # every model is trained once for each
-systems: [greedy, beam, bsr, kd, kd_beam, il, q, kd_int8, nat, nat_mlm, nat_mrt]  # what the report compares
+systems: [greedy, beam, bsr, kd, kd_beam, il, q, rl, kd_int8, nat, nat_mlm, nat_mrt]  # what the report compares
 external: {}                      # translations from elsewhere, as name: file of the test set
 
 corpus:
@@ -75,7 +75,7 @@ teachers: null                    # {forward: MODEL, reverse: MODEL} trains none
 
 language_model: false             # true adds its term to the reward; or {folder, model, training, weight}
 
-# Any value under kd, il or q may be a list. Each combination is trained, and the best validation BLEU wins.
+# Any value under kd, il, q or rl may be a list. Each combination is trained, and the best validation BLEU wins.
 kd:
   training: {}                    # changes to `training` for kd and kd_beam
   model: null                     # changes to `model` for them and il; or deep_shallow
@@ -123,6 +123,23 @@ q:                                # Q learning, from the forward teacher
 
 q_variants:                       # the systems q_references, q_bsr and q_ensemble
   added_share: 0.2                # of their own kind of trajectory
+
+rl:                               # direct reward training, from the forward teacher
+  options: 8                      # tokens compared at each step of its greedy output
+  deviations: 16                  # the most options of a sentence that are completed and scored,
+  margin: 2                       # among those within this many nats of the chosen token
+  clip: 8                         # nats: the most that a completion changes an option's gain
+  temperature: 1                  # of the policy, and the weight of its entropy
+  round_sentences: 2000           # new sources in each round
+  replays: 2                      # a round trains on this many of the last rounds
+  spliced_share: 0.5              # of the sources: one sentence's start with another's end
+  rollout_precision: auto         # as search.precision
+  selection: guarded              # the best reward at no less than beam's BLEU; or bleu, or reward
+  training:
+    learning_rate: 1e-3
+    warmup_updates: 20
+    max_updates: 600
+    batch_tokens: 800
 
 nat:                              # the non-autoregressive masked language model
   data: bsr                       # the pseudo-corpus that it learns from; or beam, or references
