@@ -75,7 +75,7 @@ teachers: null                    # {forward: MODEL, reverse: MODEL} trains none
 
 language_model: false             # true adds its term to the reward; or {folder, model, training, weight}
 
-# Any value under kd, il, q or rl may be a list. Each combination is trained, and the best validation BLEU wins.
+# Any value under kd, il, q or rl may be a list. Each combination is trained, and the best on validation wins.
 kd:
   training: {}                    # changes to `training` for kd and kd_beam
   model: null                     # changes to `model` for them and il; or deep_shallow
@@ -133,7 +133,7 @@ rl:                               # direct reward training, from the forward tea
   round_sentences: 2000           # new sources in each round
   replays: 2                      # a round trains on this many of the last rounds
   spliced_share: 0.5              # of the sources: one sentence's start with another's end
-  rollout_precision: auto         # as search.precision
+  rollout_precision: auto         # the device's fastest; or fp32, bf16, fp16 or int8
   selection: guarded              # the best reward at no less than beam's BLEU; or bleu, or reward
   training:
     learning_rate: 1e-3

@@ -35,7 +35,7 @@ class Task(NamedTuple):
 class Run(NamedTuple):
     winners: list[Tokens]
     seconds: float
-    peak_mb: float
+    peak_mb: float  # beyond this file's imports, which include torch and so are not all CTranslate2's
 
 
 class Peer:
@@ -154,11 +154,17 @@ class Contender:
 
 
 _LOADED: list[Peer | Ours] = []
+_IDLE_MB: list[float] = []
+
+
+def _resident_mb(field: str) -> float:
+    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def _load(kind: Any, folders: list[Path], precision: str, threads: int) -> None:
     prepare_process(threads)  # its allocator settings serve every contender
     torch.set_num_threads(threads)
+    _IDLE_MB.append(_resident_mb("VmRSS"))
     _LOADED.append(kind(folders, precision))
     gc.freeze()  # as in a job of the workflow
 
@@ -178,5 +184,4 @@ def timed(task: Task) -> Run:
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
     started = time.perf_counter()
     winners = [best_candidate(own, task.gamma).tokens for own in _LOADED[0].lists(task)]
-    seconds, status = time.perf_counter() - started, Path("/proc/self/status").read_text()
-    return Run(winners, seconds, int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024)
+    return Run(winners, time.perf_counter() - started, _resident_mb("VmHWM") - _IDLE_MB[0])

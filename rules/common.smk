@@ -82,6 +82,8 @@ onstart:
     stamp_earlier_tuning(Path(GAMMA_STAMP), Path(TUNED))
     if not REMOVED_SETS_RECORD.exists():
         write_json(REMOVED_SETS_RECORD, REMOVED_SETS)
+    if MAY_PRUNE and not PRUNING_MARK.exists():
+        write_json(PRUNING_MARK, True)
 
 
 onsuccess:

@@ -1,8 +1,7 @@
 """`rl`: the forward teacher, tuned on the reward of its own outputs. It needs no stored search."""
 
 
-rule binarize_monolingual:
-    """Write the further sources in fairseq's binary format."""
+use rule binarize_language as binarize_monolingual with:
     input:
         texts=MONOLINGUAL,
         subwords=SUBWORDS,
@@ -10,18 +9,9 @@ rule binarize_monolingual:
         directory(MONOLINGUAL_BINARY),
     log:
         f"{LOGS}/binarize_monolingual.log",
-    conda:
-        ENVIRONMENT
-    resources:
-        **needs("text", "rl"),
     params:
         max_length=STUDY.cleaning.max_length,
-    shell:
-        job(
-            "binarize_language",
-            "--texts {input.texts:q} --subwords {input.subwords:q} --max-length {params.max_length} --data {output:q}",
-            f" --language {SOURCE}",
-        )
+        language=SOURCE,
 
 
 rule train_on_reward:

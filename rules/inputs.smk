@@ -112,7 +112,7 @@ def shard_lists(system, seed, part):
     """BSR's are pruned, unless they have a language model's term or are there already with every score."""
     search = search_of(system)
     whole = NBEST.format(seed=seed, part=part, **search)
-    if search["decoder"] != "bsr" or not STUDY.pseudo_corpus.prune or os.path.exists(whole):
+    if search["decoder"] != "bsr" or not (STUDY.pseudo_corpus.prune and MAY_PRUNE) or os.path.exists(whole):
         return whole
     return NBEST.format(seed=seed, part=part, **search | {"decoder": "pruned"})
 

@@ -16,11 +16,12 @@ rule binarize_language:
         **needs("text", "data"),
     params:
         max_length=STUDY.cleaning.max_length,
+        language=TARGET,
     shell:
         job(
             "binarize_language",
             "--texts {input.texts:q} --subwords {input.subwords:q} --max-length {params.max_length} --data {output:q}",
-            f" --language {TARGET}",
+            " --language {params.language}",
         )
 
 

@@ -59,6 +59,8 @@ def test_mistakes_are_named(forward, reverse):
         (lambda: alone.translate("Der Mann."), "not one string"),
         (lambda: alone.translate(["a", "b\nc"]), "line 2, should be one line"),
         (lambda: alone.translate(["a"], beam=0), "beam should be from 1"),
+        (lambda: alone.translate(["a"], beam=2.0), "and whole"),
+        (lambda: alone.translate(["a", None]), "line 2, should be a string"),
         (lambda: alone.score(["a"], ["b"]), "needs a reverse model"),
         (lambda: pair.score(["a"], ["b", "c"]), "1 sources, but translations for 2"),
         (lambda: pair.translate(["a"], gamma=1, lm_weight=1), "a language model"),

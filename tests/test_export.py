@@ -69,6 +69,7 @@ def test_what_an_export_cannot_do_is_refused(forward, reverse, nat, tmp_path):
         (lambda: export(forward.folder, tmp_path, "fp32"), "exists already"),
         (lambda: amortized_nmt.load(tmp_path / "export").translate(["a"], beam=2), "decodes greedily"),
         (lambda: amortized_nmt.load(tmp_path / "export", reverse.folder), "is an export"),
+        (lambda: amortized_nmt.load(tmp_path / "export", precision="fp32"), "was exported in int8"),
     ]:
         with pytest.raises(UserError, match=message):
             attempt()

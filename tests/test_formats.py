@@ -238,6 +238,15 @@ def test_misaligned_markup_is_refused(tmp_path, name, left, right, message):
         read([saved(tmp_path, name.format("de"), left), saved(tmp_path, name.format("en"), right)])
 
 
+def test_json_lines_may_state_their_languages_and_ids_are_no_indonesian(tmp_path):
+    line = '{{"source": "{}", "target": "{}", "source_lang": "{}", "target_lang": "{}"}}\n'.format
+    lines = line("Yes", "Ja", "en", "de") + line("Nein", "No", "de", "en") + line("Oui", "Yes", "fr", "en")
+    assert read(saved(tmp_path, "c.jsonl", lines)) == [("Ja", "Yes"), ("Nein", "No"), ("", "Yes")]
+    numbered = saved(tmp_path, "n.jsonl", '{"id": 1, "text": "Ya", "en": "Yes"}\n' * 3)
+    with pytest.raises(UserError, match="the key for id holds numbers"):
+        read(numbered, "id")
+
+
 def test_json_values_are_text_as_spelt(tmp_path):
     lines = '{"sw": 1.50, "en": "a\\nb"}\n\n{"swa": null, "en": "c"}\n{"English": "d", "Swahili": NaN}\n\n'
     assert read(saved(tmp_path, "c.jsonl", lines), "sw") == [("1.50", "a b"), ("", ""), ("", "c"), ("", "d")]

@@ -9,6 +9,7 @@ from amortized_nmt.settings.loading import load_study
 from amortized_nmt.stored.model_folder import VOCABULARY, WEIGHTS, ModelDescription, write_description
 from amortized_nmt.stored.resume import file_checksum
 from corpora import as_tmx, saved, written
+from tiny import assert_refused, command
 
 PAIRS = [(f"Satz {number}", f"sentence {number}") for number in range(30)]
 NOT_GIVEN = dict.fromkeys(
@@ -87,3 +88,24 @@ def test_mistakes_leave_no_folder(tmp_path):
 def test_a_preset_brings_the_papers_grids_along(tmp_path):
     study = initialised(tmp_path, preset="wmt16_ro_en")
     assert (len(study.il), len(study.q), study.seeds) == (300, 240, [1, 2, 3])
+
+
+def test_a_doubt_about_a_file_can_be_settled_by_an_option(tmp_path):
+    table = saved(
+        tmp_path, "c.tsv", "de\ten\n" + "".join(f"{german}\t{english}\n" for german, english in PAIRS)
+    )
+    words = [
+        "init",
+        tmp_path / "study",
+        "--train",
+        table,
+        "--source",
+        "de",
+        "--target",
+        "en",
+        "--columns",
+        1,
+        2,
+    ]
+    assert_refused(command("amortized-nmt", *words), "Set `header`")
+    assert f"{len(PAIRS)} training pairs" in command("amortized-nmt", *words, "--header").stderr

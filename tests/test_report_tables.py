@@ -184,6 +184,16 @@ def test_imported_teachers_and_the_language_model_show_what_is_known(tmp_path):
     assert training_curves(study.read(tmp_path)) is None
 
 
+@pytest.mark.parametrize("shortfall", [0, 0.1])
+def test_the_main_table_says_when_rl_missed_beams_bleu_and_signs_its_scores(tmp_path, shortfall):
+    study = StoredStudy(["greedy", "rl"], seeds=1)
+    kept = study.summary["models"][-1]["selected"]
+    kept["beam_bleu"] = kept["valid_bleu"] + shortfall
+    results = study.read(tmp_path)
+    assert ("below beam's validation BLEU, for seed 1" in decision.main(results).note) == bool(shortfall)
+    assert results.signatures["bleu"] in decision.main(results).note
+
+
 def test_cleaning_counts_and_provenance(tmp_path):
     study = StoredStudy()
     study.summary["cleaning"]["dropped"]["unheard_of"] = 3

@@ -229,6 +229,16 @@ def test_a_study_from_before_there_were_records_is_spared_too(copy):
     assert rules_run(done) - {"kd", "q"} == {"tune_reranking"}
 
 
+def test_a_study_from_before_pruning_is_spared_though_its_lists_are_deleted(copy):
+    results, target = copy / "results" / "smoke", "results/smoke/pseudo/seed1/bsr.txt"
+    for path in [results / "work" / "may_prune", *results.glob("work/nbest/seed1/train.*/pruned.*")]:
+        path.unlink()
+    assert rules_run(run(copy, target)) >= {"search", "gather"}  # its lists are whole, as such a study's
+    for folder in list(results.glob("work/nbest/seed1/train.*")):
+        shutil.rmtree(folder)
+    assert rules_run(run(copy, target, "--dry-run")) == set()
+
+
 def test_a_job_that_outlives_a_killed_snakemake_hands_over_its_result(copy):
     results, target = copy / "results" / "smoke", "results/smoke/models/seed1/forward"
     words = [

@@ -66,6 +66,13 @@ DOUBTFUL = {
     "no such column": ("c.tsv", GERMAN_FIRST, {"columns": [1, 3]}, "there is no column 3"),
     "no such title": ("c.tsv", GERMAN_FIRST, {"columns": ["a", "b"]}, "found no columns for a and b"),
     "idle option": ("c.tsv", GERMAN_FIRST, {"translator": "A"}, "has no `translator`"),
+    "codes": ("c.tsv", "deu\teng\tJa\tYes\ndeu\teng\tNein\tNo\n", {}, "columns 1 and 2 hold the codes"),
+    "titled codes": (
+        "c.csv",
+        "source_lang,target_lang,source,target\nen,de,Yes,Ja\nen,de,No,Nein\n",
+        {"header": True},
+        "columns 1 and 2 hold the codes",
+    ),
     "header alone": ("c.tsv", "de\ten\n", {}, "has no sentences"),
     "workbook": ("c.xlsx", "PK", {}, "Save it as TSV or CSV"),
 }
@@ -94,3 +101,8 @@ def test_cells_are_split_before_they_are_normalised_or_joined(tmp_path):
 
 def test_sentences_in_quotation_marks_keep_them(tmp_path):
     assert read(saved(tmp_path, "c.tsv", 'de\ten\n"Ja"\t"Yes"\n')) == [('"Ja"', '"Yes"')]
+
+
+def test_a_first_row_with_codes_of_languages_is_no_header(tmp_path):
+    table = saved(tmp_path, "c.tsv", "deu\teng\tJa.\tYes.\ndeu\teng\tNein.\tNot so.\n")
+    assert read({"path": table, "columns": [3, 4]}) == [("Ja.", "Yes."), ("Nein.", "Not so.")]

@@ -6,6 +6,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from numbers import Integral
 from pathlib import Path
 
 from amortized_nmt.corpus.text import MAX_LINE_CHARACTERS, chunks
@@ -14,7 +15,7 @@ from amortized_nmt.evaluation.rewards import with_all_rewards
 from amortized_nmt.models import Model
 from amortized_nmt.settings.values import MAX_BEAM
 from amortized_nmt.tokens import best_candidate
-from amortized_nmt.translator import RERANKING_BEAM, Scored, Translator, ranked
+from amortized_nmt.translator import RERANKING_BEAM, Scored, Translator, precision_for, ranked
 
 Folder = str | os.PathLike[str]
 
@@ -25,7 +26,7 @@ def load(
     lm: Folder | None = None,
     *,
     device: str = "auto",
-    precision: str = "fp32",
+    precision: str | None = None,
     passes: int | None = None,
 ) -> "LoadedModel":
     """Open a model folder or an export. With `reverse`, it can also score and rerank."""
@@ -34,7 +35,7 @@ def load(
     if device not in ("auto", "cpu", "cuda"):
         raise UserError(f"device should be auto, cpu or cuda, not {device}")
     folders = [Path(folder) for folder in (model, reverse, lm) if folder]
-    return LoadedModel(Translator(folders, 1, device, precision, passes=passes))
+    return LoadedModel(Translator(folders, 1, device, precision_for(folders[0], precision), passes=passes))
 
 
 class LoadedModel:
@@ -61,8 +62,8 @@ class LoadedModel:
         """The same for any number of sentences, of which it holds 5,000 at most."""
         self._require_models(gamma, lm_weight)
         beam = (1 if gamma is None else RERANKING_BEAM) if beam is None else beam
-        if not 1 <= beam <= MAX_BEAM:
-            raise UserError(f"beam should be from 1 to {MAX_BEAM:,}, not {beam}")
+        if not isinstance(beam, Integral) or not 1 <= beam <= MAX_BEAM:
+            raise UserError(f"beam should be from 1 to {MAX_BEAM:,}, and whole, not {beam!r}")
         translator, done = copy.copy(self._translator), 0
         translator.set_beam(beam)
         if gamma is None:
@@ -123,6 +124,8 @@ def _checked(lines: Iterable[str], name: str) -> Iterator[str]:
     if isinstance(lines, str):
         raise UserError(f"{name} should be a list of sentences, not one string")
     for number, line in enumerate(lines, 1):
+        if not isinstance(line, str):
+            raise UserError(f"{name}, line {number}, should be a string, not {type(line).__name__}")
         line = line.removeprefix("\ufeff").rstrip("\r\n")
         if "\n" in line or len(line) > MAX_LINE_CHARACTERS:
             raise UserError(

@@ -32,7 +32,7 @@ SYSTEMS = {
         "il", "greedy", "kd, tuned by imitation learning on both teachers' energies", "#0072B2", "P"
     ),
     "q": System("q", "greedy", "the forward teacher, tuned by Q learning on the reward", "#E69F00", "X"),
-    "rl": System("rl", "greedy", "the forward teacher, tuned on its own outputs' reward", "#7F3C8D", "8"),
+    "rl": System("rl", "greedy", "the forward teacher, tuned on its own outputs' reward", "#8A2BE2", "*"),
 }
 
 DEFAULT_SYSTEMS = [name for name in SYSTEMS if name != "rl"]

@@ -30,6 +30,14 @@ class Scored(NamedTuple):
     reward: float | None = None
 
 
+def precision_for(model: Path, asked: str | None) -> str:
+    """A user's choice. An export has the precision that it was made in."""
+    own = read_description(model).training.get("exported_as")
+    if own and asked not in (None, "auto", own):
+        raise UserError(f"{model} was exported in {own}, and cannot run in {asked}")
+    return asked or "fp32"
+
+
 class Translator:
     def __init__(
         self,

@@ -27,7 +27,7 @@ class GivenCorpus:
         source: str | None,
         target: str | None,
         encoding: str,
-        columns: list[str] | None,
+        options: dict[str, Any],
     ) -> None:
         for split, parts in splits.items():
             if max(map(len, parts)) > 2:
@@ -48,7 +48,7 @@ class GivenCorpus:
                 )
         self.settings: dict[str, Any] = {"source": source, "target": target, "encoding": encoding}
         for split, parts in splits.items():
-            entries = [_entry(files, columns) for files in parts]
+            entries = [_entry(files, options) for files in parts]
             self.settings[split] = entries[0] if len(entries) == 1 else entries
         if monolingual:
             self.settings["monolingual"] = [str(file.absolute()) for file in monolingual]
@@ -81,11 +81,9 @@ def _counted(pairs: Iterator[Pair], progress: Progress) -> Iterator[Pair]:
         yield pair
 
 
-def _entry(files: list[Path], columns: list[str] | None) -> list[Any]:
+def _entry(files: list[Path], options: dict[str, Any]) -> list[Any]:
     paths = [str(file.absolute()) for file in files]
-    if columns and len(paths) == 1:
-        return [{"path": paths[0], "columns": [int(each) if each.isdecimal() else each for each in columns]}]
-    return paths
+    return [{"path": paths[0], **options}] if options and len(paths) == 1 else paths
 
 
 def _languages(files: list[Path], source: str | None, target: str | None) -> tuple[str, str]:

@@ -34,7 +34,12 @@ def init_study(
     reverse: Path | None,
     encoding: str,
     columns: list[str] | None = None,
+    **file_options: str | bool | None,
 ) -> None:
+    """`columns` and `file_options` are settings of each file that holds both languages."""
+    options: dict[str, Any] = {name: value for name, value in file_options.items() if value is not None}
+    if columns:
+        options["columns"] = [int(each) if each.isdecimal() else each for each in columns]
     config = folder / "config.yaml"
     if config.exists():
         raise UserError(f"{config} exists already: edit it, or choose another folder")
@@ -53,9 +58,9 @@ def init_study(
         splits = {
             name: parts for name, parts in [("train", train), ("valid", valid), ("test", test)] if parts
         }
-        corpus = GivenCorpus(splits, monolingual or [], source, target, encoding, columns)
+        corpus = GivenCorpus(splits, monolingual or [], source, target, encoding, options)
         content = _own_corpus(folder, preset, corpus, teachers)
-    elif any([valid, test, monolingual, forward, reverse, source, target, columns]):
+    elif any([valid, test, monolingual, forward, reverse, source, target, options]):
         raise UserError(
             "a study of your own needs --train: a source and a target file, or one that holds both"
         )

@@ -55,7 +55,21 @@ def _import_options(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="tokenise first (default: if the dictionary shows it)",
     )
-    parser.add_argument("--lowercase", action="store_true", help="after Moses")
+    parser.add_argument("--lowercase", action="store_true", help="its text was lower-cased")
+    parser.add_argument(
+        "--bpe-vocabulary",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="what apply-bpe had as --vocabulary: of the source, then of the target",
+    )
+    parser.add_argument(
+        "--bpe-threshold",
+        type=_number(int, 0, sys.maxsize, "a whole number"),
+        default=0,
+        metavar="N",
+        help="and as --vocabulary-threshold",
+    )
     parser.add_argument("--normalise-punctuation", action="store_true", help="before Moses")
     parser.add_argument(
         "--max-length",
@@ -107,6 +121,15 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("SOURCE", "TARGET"),
         help="of a file that holds both: titles, or numbers from 1",
     )
+    for name, meaning in {
+        "format": "if its name does not say",
+        "separator": "of its columns",
+        "member": "the file within an archive",
+        "translator": "whose references to take from WMT's XML",
+    }.items():
+        init.add_argument(f"--{name}", metavar="TEXT", help=f"of such a file: {meaning}")
+    for name, meaning in {"header": "its first row is one", "quoted": "its cells are, as in CSV"}.items():
+        init.add_argument(f"--{name}", action=argparse.BooleanOptionalAction, help=f"whether {meaning}")
     for teacher in ("forward", "reverse"):
         init.add_argument(f"--{teacher}", type=Path, metavar="MODEL", help="a trained teacher: see `import`")
 
@@ -155,8 +178,7 @@ def _parser() -> argparse.ArgumentParser:
     translate.add_argument(
         "--precision",
         choices=["auto", "fp32", "bf16", "fp16", "int8"],
-        default="fp32",
-        help="auto is the fastest that the device has (default: fp32)",
+        help="auto is the fastest that the device has (default: fp32, or an export's own)",
     )
 
     translate.add_argument(

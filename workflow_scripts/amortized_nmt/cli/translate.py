@@ -11,7 +11,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress
 from amortized_nmt.stored.atomic import publishing_text
 from amortized_nmt.tokens import best_candidate
-from amortized_nmt.translator import RERANKING_BEAM, Translator
+from amortized_nmt.translator import RERANKING_BEAM, Translator, precision_for
 
 _INPUT = "standard input"
 
@@ -25,7 +25,7 @@ def translate(
     lm: Path | None,
     lm_weight: float | None,
     nbest: Path | None,
-    precision: str,
+    precision: str | None,
     memory_mb: int | None,
     device: str,
     encoding: str,
@@ -37,6 +37,7 @@ def translate(
     if nbest and (not nbest.parent.is_dir() or (nbest.exists() and not nbest.is_file())):
         raise UserError(f"--nbest: {nbest} should be a plain file, in a folder that exists")
     beam = beam or (RERANKING_BEAM if reverse else 1)
+    precision = precision_for(model, precision)
     translator = Translator(list(filter(None, [model, reverse, lm])), beam, device, precision, passes=passes)
     translator.keep_within(memory_mb, translator.chunk_size)
     # A stream of its own, since Python cannot exit while a thread is waiting on sys.stdin.

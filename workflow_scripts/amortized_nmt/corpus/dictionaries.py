@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from amortized_nmt.corpus.segmenters import SEGMENTERS, Segmenter
+from amortized_nmt.corpus.segmenters import SEGMENTERS, Merges, Segmenter
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.subwords import Moses
 from amortized_nmt.stored.atomic import read_json, write_json
@@ -19,14 +19,21 @@ FILLER = re.compile(r"madeupword\d{4,}")  # fairseq pads a dictionary with these
 
 
 def write_dictionaries(
-    path: Path, segmenter: Segmenter, moses: Moses | None, dictionaries: Mapping[str, list[str]]
+    path: Path,
+    segmenter: Segmenter,
+    moses: Moses | None,
+    dictionaries: Mapping[str, list[str]],
+    lowercase: bool = False,
+    allowed: Mapping[str, list[str]] | None = None,
 ) -> None:
-    """A dictionary lists its pieces from id 4 on."""
+    """A dictionary lists its pieces from id 4 on. `allowed` has each language's filter of BPE's pieces."""
     content = {
         "format_version": FORMAT_VERSION,
         "subwords": {"name": segmenter.file_name, "base64": base64.b64encode(segmenter.model).decode()},
         "moses": moses and moses.model_dump(),
         "dictionaries": dict(sorted(dictionaries.items())),
+        **({"lowercase": True} if lowercase and not moses else {}),
+        **({"allowed": dict(sorted(allowed.items()))} if allowed else {}),
     }
     write_json(path, content)
 
@@ -41,10 +48,17 @@ class DictionaryCodec:
                 raise UserError(f"{path} is from a later release: upgrade amortized-nmt")
             subwords, own = content["subwords"], content["dictionaries"][language]
             self.segmenter = SEGMENTERS[subwords["name"]](base64.b64decode(subwords["base64"]))
+            self.lowercase, self.allowed = (
+                "lowercase" in content,
+                content.get("allowed", {}).get(language, []),
+            )
+            if self.allowed:
+                self.segmenter = Merges(self.segmenter.model, self.allowed)
             self.moses = None if content["moses"] is None else Moses(**content["moses"])
         except (ValueError, KeyError, TypeError, RuntimeError):
             raise UserError(f"{path} is damaged, or has no dictionary for {language}") from None
-        self.checksum = hashlib.sha256(json.dumps([subwords, content["moses"], own]).encode()).hexdigest()
+        steps = [subwords, content["moses"], own, *filter(None, [self.lowercase, self.allowed])]
+        self.checksum = hashlib.sha256(json.dumps(steps).encode()).hexdigest()
         self.pieces = CONTROL_PIECES + own
         self._ids = {
             piece: token for token, piece in enumerate(own, RESERVED_IDS) if not FILLER.fullmatch(piece)
@@ -56,6 +70,7 @@ class DictionaryCodec:
             self._tokeniser = Tokeniser(self.moses, language)
 
     def segment(self, line: str) -> list[str]:
+        line = line.lower() if self.lowercase else line
         return self.segmenter.split(" ".join(self._tokeniser.words(line)) if self._tokeniser else line)
 
     def encode(self, line: str) -> Tokens:

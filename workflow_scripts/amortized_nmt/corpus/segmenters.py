@@ -1,6 +1,7 @@
 """Subword models that work on strings, as those beside a fairseq dictionary do."""
 
 import io
+from collections.abc import Collection
 from pathlib import Path
 
 import sentencepiece
@@ -33,8 +34,9 @@ class Merges:
 
     file_name = "bpe.codes"
 
-    def __init__(self, model: bytes) -> None:
-        self.model, self._bpe = model, BPE(io.StringIO(model.decode(), newline="\n"))
+    def __init__(self, model: bytes, allowed: Collection[str] = ()) -> None:
+        """With `allowed`, any other piece is split again, as by `apply-bpe --vocabulary`."""
+        self.model, self._bpe = model, BPE(io.StringIO(model.decode(), newline="\n"), vocab=set(allowed))
 
     def split(self, text: str) -> list[str]:
         if len(self._bpe.cache) > _MOST_CACHED_WORDS:

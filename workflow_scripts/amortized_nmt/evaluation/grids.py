@@ -33,8 +33,7 @@ def write_grid(points: list[Path], grid: Path) -> None:
     kept = defaultdict(list)
     for name, run in runs:
         kept[name].append(run["selected"])
-    is_guarded = all(each.get("selection") == "guarded" for each in settings.values())
-    chosen = max(kept, key=lambda name: _merit(kept[name], is_guarded))
+    chosen = max(kept, key=lambda name: _merit(kept[name]))
     rows = (
         [
             *(name, run["seed"], ", ".join(f"{key} {settings[name].get(key)}" for key in varied)),
@@ -46,7 +45,8 @@ def write_grid(points: list[Path], grid: Path) -> None:
     write_tsv(grid, GRID_COLUMNS, rows)
 
 
-def _merit(seeds: list[dict[str, float]], is_guarded: bool) -> tuple[float, ...]:
+def _merit(seeds: list[dict[str, float]]) -> tuple[float, ...]:
+    is_guarded = "beam_bleu" in seeds[0]
     columns = ("valid_bleu", "valid_reward", "beam_bleu") if is_guarded else ("valid_bleu",)
     means = {column: fmean(row[column] for row in seeds) for column in columns}
     return guarded_merit(means) if is_guarded else (means["valid_bleu"],)

@@ -49,7 +49,7 @@ def with_card(converted: Path, summary: Path | None, scores: Path | None, folder
         settings=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).strip(),
         inputs=[each for each in study.get("inputs", []) if each["of_corpus"]],
         subwords=codec.segmenter.file_name if isinstance(codec, DictionaryCodec) else model_folder.SUBWORDS,
-        moses=codec.moses if isinstance(codec, DictionaryCodec) else None,
+        codec=codec if isinstance(codec, DictionaryCodec) else None,
     )
     with publishing(folder) as draft:
         shutil.copytree(converted, draft, copy_function=shutil.copyfile)

@@ -15,7 +15,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.exported_model import COMPUTE_TYPES
 from amortized_nmt.models import Model
 from amortized_nmt.stored import model_folder
-from amortized_nmt.stored.atomic import publishing
+from amortized_nmt.stored.atomic import publishing, write_json
 from amortized_nmt.stored.resume import file_checksum
 from amortized_nmt.tokens import EOS, length_cap
 
@@ -46,6 +46,8 @@ def convert(model: Path, precision: str, folder: Path) -> None:
         shutil.copyfile(vocabulary, draft / vocabulary.name)
         if isinstance(codec, DictionaryCodec):
             (draft / codec.segmenter.file_name).write_bytes(codec.segmenter.model)
+        if isinstance(source := opened.source_vocabulary.codec, DictionaryCodec) and source.allowed:
+            write_json(draft / "bpe.vocabulary.json", source.allowed)
         description = replace(
             opened.description, kind="ctranslate2", training=opened.description.training | origin
         )

@@ -16,7 +16,7 @@ from amortized_nmt.corpus.segmenters import read_segmenter
 from amortized_nmt.errors import UserError
 from amortized_nmt.importing.checkpoint import Checkpoint, read_checkpoint
 from amortized_nmt.importing.features import architecture_of, kind_of, refuse
-from amortized_nmt.importing.vocabulary import moses_for, read_dictionary, require_fit
+from amortized_nmt.importing.vocabulary import allowed_pieces, moses_for, read_dictionary, require_fit
 from amortized_nmt.progress import log
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.corpus import Cleaning
@@ -45,6 +45,8 @@ def import_checkpoint(
     lowercase: bool = False,
     normalise_punctuation: bool = False,
     max_length: int | None = None,
+    bpe_vocabulary: list[Path] | None = None,
+    bpe_threshold: int = 0,
 ) -> None:
     require_new_folder(output)
     files = [dictionary, target_dictionary or dictionary]
@@ -85,6 +87,8 @@ def import_checkpoint(
     if kind == "language":  # fairseq's larger ones are pre-norm with no last norm
         arguments.no_decoder_final_norm = "decoder.layer_norm.weight" not in stock.weights
     model = _loaded(arguments, stock.weights, form, dictionaries, checkpoint)
+    allowed = allowed_pieces(bpe_vocabulary or [], bpe_threshold, files, segmenter)
+    lowercase |= segmenter.split("Ab") == segmenter.split("ab")  # a SentencePiece model may fold case itself
     tokenising = moses_for(
         dictionaries[0] + dictionaries[1], segmenter, moses, lowercase, normalise_punctuation
     )
@@ -97,7 +101,8 @@ def import_checkpoint(
     }
     with tempfile.TemporaryDirectory() as scratch, publishing(output) as draft:
         vocabulary = Path(scratch, model_folder.VOCABULARY)
-        write_dictionaries(vocabulary, segmenter, tokenising, dict(zip(languages, dictionaries, strict=True)))
+        listed, filters = (dict(zip(languages, each, strict=False)) for each in (dictionaries, allowed))
+        write_dictionaries(vocabulary, segmenter, tokenising, listed, lowercase, filters)
         write_model(draft, kind, languages, form, longest, vocabulary, arguments, model.state_dict(), record)
     what = f"a language model of {languages[1]}" if kind == "language" else "from {} to {}".format(*languages)
     log.info(f"wrote {output}: {what}, with {parameters:,} parameters")

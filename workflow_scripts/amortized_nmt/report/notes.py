@@ -89,6 +89,16 @@ def unlike_the_paper_note(results: Results) -> str:
     return f"Unlike the paper's, this q also learns from the trajectories of {added}." * bool(added)
 
 
+def unguarded_note(results: Results) -> str:
+    seeds = [
+        str(model["seed"])
+        for model in results.summary["models"]
+        if "beam_bleu" in (kept := model.get("selected", {})) and kept["valid_bleu"] < kept["beam_bleu"]
+    ]
+    note = f"The kept checkpoint of rl is below beam's validation BLEU, for seed {', '.join(seeds)}."
+    return note * bool(seeds)
+
+
 def devices_note(results: Results) -> str:
     systems_on: dict[str, dict[str, None]] = defaultdict(dict)
     timings = results.summary["timings"]

@@ -39,7 +39,8 @@ def vocabulary_file(folder: Path) -> Path:
 
 def writes_lower_case(folder: Path) -> bool:
     path = vocabulary_file(folder)
-    return path.name == VOCABULARY and bool((read_json(path).get("moses") or {}).get("lowercase"))
+    content = read_json(path) if path.name == VOCABULARY else {}
+    return bool((content.get("moses") or content).get("lowercase"))
 
 
 def write_description(folder: Path, description: ModelDescription) -> None:

@@ -28,23 +28,19 @@ from torch.nn import functional
 
 from amortized_nmt.corpus.text import chunks
 from amortized_nmt.evaluation.selection import guarded_merit
-from amortized_nmt.language_term import language_term
-from amortized_nmt.models import Model
 from amortized_nmt.progress import log
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.scoring import shifted
 from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.students.advantages import Advantages, Reward, advantages
-from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
+from amortized_nmt.students.fine_tuning import ROLLOUT_CHUNK, FineTuningTask, Lesson
 from amortized_nmt.students.rounds import AdvantageBatches, draw_sources, packed, spliced, unpacked
 from amortized_nmt.tokens import PAD, Tokens
 from amortized_nmt.training import distributed
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.likelihood import decoder_states
 from amortized_nmt.training.task import Batch, Job, Row
-
-_ROLLOUT_CHUNK = 4096  # sentences
 
 
 def policy_loss(model: Any, batch: Batch, temperature: float) -> tuple[Tensor, Tensor]:
@@ -82,9 +78,7 @@ class DirectRewardTask(FineTuningTask):
         self.load_dataset("train")
         self.texts = [self.dataset("train").src]
         self.texts += [data_utils.load_indexed_dataset(str(each / "train")) for each in lesson.monolingual]
-        forward = Model(lesson.teachers[0], job.device, settings.rollout_precision)
-        reverse = forward.open_reverse(lesson.teachers[1])
-        language = language_term(lesson.teachers, forward, lesson.lm_weight)
+        forward, reverse, language = self.open_teachers(settings.rollout_precision)
         self.reward = Reward(forward.network, reverse.network, lesson.gamma, language)
         self.rollout_precision = forward.precision
         self.recent: deque[list[Advantages]] = deque(maxlen=settings.replays)
@@ -104,7 +98,7 @@ class DirectRewardTask(FineTuningTask):
         return spliced(sources, self.settings.spliced_share, self.job.max_length, draws)
 
     def _roll_out(self, policy: Network, sources: Sequence[Tokens]) -> list[dict[str, Any]]:
-        parts = chunks(sources, _ROLLOUT_CHUNK)
+        parts = chunks(sources, ROLLOUT_CHUNK)
         return [packed(advantages(policy, self.reward, part, self.settings)) for part in parts]
 
     @cached_property
@@ -127,6 +121,9 @@ class DirectRewardTask(FineTuningTask):
                 f"warning: no checkpoint reached beam's validation BLEU of {kept['beam_bleu']:.2f}, "
                 f"so the one with the best BLEU is kept, {kept['valid_bleu']:.2f}, and not the best reward"
             )
+
+    def method_settings(self) -> dict[str, Any]:
+        return super().method_settings() | {"rollout_precision": self.rollout_precision}
 
     def resume_state(self) -> dict[str, Any]:
         recent = list(map(packed, self.recent))

@@ -9,12 +9,14 @@ import torch
 from torch import nn
 
 from amortized_nmt.evaluation.rewards import both_rewards
-from amortized_nmt.language_term import language_term
+from amortized_nmt.language_term import LanguageTerm, language_term
 from amortized_nmt.model_text import ModelText
 from amortized_nmt.models import Model
 from amortized_nmt.settings.training import FineTunedStudent
 from amortized_nmt.tokens import Tokens
 from amortized_nmt.training.task import Job, Row, Task
+
+ROLLOUT_CHUNK = 4096  # sentences
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,17 @@ class FineTuningTask(Task):
         config.left_pad_source = False  # as the teachers' networks read their sources
         super().__init__(config, job)
         self.settings, self.lesson, self.start_from = settings, lesson, lesson.start
-        self.forward = Model(lesson.teachers[0], job.device)
-        self.reverse = self.forward.open_reverse(lesson.teachers[1])
+        self.forward, self.reverse, self.language = self.open_teachers("fp32")
         self.forward.require_same_vocabulary(ModelText(lesson.start))
-        self.language = language_term(lesson.teachers, self.forward, lesson.lm_weight)
+
+    def open_teachers(self, precision: str) -> tuple[Model, Model, LanguageTerm | None]:
+        folders = self.lesson.teachers
+        forward = Model(folders[0], self.job.device, precision)
+        return (
+            forward,
+            forward.open_reverse(folders[1]),
+            language_term(folders, forward, self.lesson.lm_weight),
+        )
 
     def validate(self, model: nn.Module) -> Row:
         network = self.network_of(model)

@@ -19,13 +19,13 @@ from amortized_nmt.search.network import Network
 from amortized_nmt.search.stepwise import greedy, sample
 from amortized_nmt.settings.training import QLearning
 from amortized_nmt.stored.trajectories import STEP, Trajectory, TrajectoryFile, boundaries
+from amortized_nmt.students.fine_tuning import ROLLOUT_CHUNK
 from amortized_nmt.students.sized_dataset import SizedDataset
 from amortized_nmt.tokens import PAD, Tokens
 from amortized_nmt.training import distributed
 from amortized_nmt.training.task import Batch
 
 HOTTEST_SAMPLE = 1.5
-_ROLLOUT_CHUNK = 4096  # sentences
 
 
 class Experience(NamedTuple):
@@ -71,7 +71,7 @@ class Replay:
         rollouts = iter(
             distributed.in_parallel(
                 lambda own: [
-                    steps for chunk in chunks(own, _ROLLOUT_CHUNK) for steps in self._roll_out(policy, chunk)
+                    steps for chunk in chunks(own, ROLLOUT_CHUNK) for steps in self._roll_out(policy, chunk)
                 ],
                 [each for each in plan if each[1] not in self.stored],
             )

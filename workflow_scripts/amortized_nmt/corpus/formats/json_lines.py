@@ -1,13 +1,19 @@
 """JSON Lines: an object a line, with a key for each language, at the top or under "translation"."""
 
 import json
+import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from amortized_nmt.corpus.formats.document import Document, Record
-from amortized_nmt.corpus.formats.unnamed import assumed_order
+from amortized_nmt.corpus.formats.unnamed import assumed_order, holds_no_sentences
 from amortized_nmt.corpus.languages import Languages, Places, find_roles
 from amortized_nmt.errors import UserError
+
+_SAMPLE_LINES = 200
+_LANGUAGE_KEY = re.compile(r"(.+?)[ _]?lang(?:uage)?", re.IGNORECASE)
+_SAY_WHICH = "Name the source's and the target's key as `columns`"
 
 
 def _without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -27,6 +33,17 @@ _DECODER = json.JSONDecoder(
 
 
 def read_json_lines(document: Document, languages: Languages) -> Iterator[Record]:
+    records = _records(document, languages)
+    sample = list(islice(records, _SAMPLE_LINES))
+    for side, name in enumerate(languages.names):  # "id" and "no" are languages too
+        values = [each for record in sample if (each := (record.source, record.target)[side])]
+        if not document.settings.columns and holds_no_sentences(values):
+            raise document.mistake(1, f"the key for {name} holds numbers or addresses. {_SAY_WHICH}")
+    yield from sample
+    yield from records
+
+
+def _records(document: Document, languages: Languages) -> Iterator[Record]:
     order: tuple[int, int] | None = None
     found_both, first_keys = False, ""
     for number, line in enumerate(document.lines_of_records(), 1):
@@ -38,8 +55,15 @@ def read_json_lines(document: Document, languages: Languages) -> Iterator[Record
         first_keys = first_keys or ", ".join(keys)
         places: Places = languages.find(keys, document.name, number)
         if places == (None, None) and not document.settings.columns and (roles := find_roles(keys)):
-            order = order or assumed_order(document, languages, [fields[keys[role]] for role in roles])
-            places = roles[order[0]], roles[order[1]]
+            if stated := _stated_languages(fields):
+                sides = languages.find(stated, document.name, number)
+            else:
+                example = [fields[keys[role]] for role in roles]
+                sides = order = order or assumed_order(document, languages, example)
+            places = (
+                None if sides[0] is None else roles[sides[0]],
+                None if sides[1] is None else roles[sides[1]],
+            )
         found_both = found_both or None not in places
         source, target = (None if place is None else fields[keys[place]] for place in places)
         if not isinstance(source, str | None) or not isinstance(target, str | None):
@@ -48,8 +72,16 @@ def read_json_lines(document: Document, languages: Languages) -> Iterator[Record
     if not found_both:
         raise UserError(
             f"{document.name} has no line with both {languages}. The first has: {first_keys or 'none'}. "
-            "Name the source's and the target's key as `columns`"
+            + _SAY_WHICH
         )
+
+
+def _stated_languages(fields: dict[str, Any]) -> tuple[str, ...]:
+    """The values of such keys as `source_lang` and `target_lang`."""
+    stated = {
+        found[1]: str(value) for key, value in fields.items() if (found := _LANGUAGE_KEY.fullmatch(key))
+    }
+    return tuple(list(stated.values())[role] for role in find_roles(list(stated)) or ())
 
 
 def _fields(line: str, number: int, document: Document) -> dict[str, Any]:

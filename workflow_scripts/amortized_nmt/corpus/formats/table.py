@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from amortized_nmt.corpus.formats.document import Document, Record
 from amortized_nmt.corpus.formats.rows import Dialect, Row, looks_quoted, split_rows
-from amortized_nmt.corpus.formats.unnamed import assumed_order
+from amortized_nmt.corpus.formats.unnamed import NUMBER_OR_ADDRESS, assumed_order, holds_no_sentences
 from amortized_nmt.corpus.languages import Languages, find_roles, is_title
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
 
 SEPARATORS = ("\t", ",", ";", "|")
 _SAMPLE_LINES, _HEADER_WITHIN_ROWS = 200, 10
-_NUMBER_OR_ADDRESS = re.compile(r"[\W\d]*|https?://\S+")
 _CREDIT = re.compile(r"CC[- ]?(?:BY|0)|Attribution:|©")
 _SAY_WHICH = "Give the source's and the target's as `columns`, by title or by number from 1"
 
@@ -105,6 +104,8 @@ def _by_titles(document: Document, languages: Languages, samples: dict[Dialect, 
         for index, (number, cells) in enumerate(rows[:_HEADER_WITHIN_ROWS]):
             if not all(any(languages.names_side(cell, side) for cell in cells) for side in (0, 1)):
                 continue
+            if len(_code_columns(rows[index:], languages)) > 1:
+                break
             source, target = languages.find(tuple(cells), document.name, number)
             if source is not None and target is not None:
                 if settings.header is None and any(
@@ -124,15 +125,19 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
     rows, settings = samples[dialect], document.settings
     (number, first), width = rows[0], _usual_width(rows)[0]
     shown = ", ".join(repr(cell[:30]) for cell in first[:20])
-    titled = sum(map(is_title, first)) > 1 or any(
-        languages.names_side(cell, side) for cell in first for side in (0, 1)
-    )
+    codes = _code_columns(rows, languages)
+    cells = [cell for column, cell in enumerate(first) if column not in codes]
+    titled = sum(map(is_title, cells)) > 1 or any(_names_either(cell, languages) for cell in cells)
     if columns := _numbered_columns(document):
         if max(columns) >= max(len(cells) for _, cells in rows):
             raise document.mistake(number, f"there is no column {max(columns) + 1}")
         if titled and settings.header is None:
             raise document.mistake(number, f"{shown} may be a header. Set `header` to true or false")
         return _Layout(dialect, rows[0] if settings.header else None, columns, None)
+    if len(codes) > 1:
+        raise document.mistake(
+            number, f"columns {codes[0] + 1} and {codes[1] + 1} hold the codes of languages. {_SAY_WHICH}"
+        )
     roles = None if settings.header is False else find_roles(first)
     if settings.columns or (not roles and (titled if settings.header is None else settings.header)):
         raise document.mistake(number, f"found no columns for {languages} among {shown}. {_SAY_WHICH}")
@@ -151,6 +156,24 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
     example = next((cells for _, cells in body if len(cells) > max(places)), first)
     order = assumed_order(document, languages, [example[place] for place in places])
     return _Layout(dialect, rows[0] if roles else None, (places[order[0]], places[order[1]]), width)
+
+
+def _names_either(cell: str, languages: Languages) -> bool:
+    return any(languages.names_side(cell, side) for side in (0, 1))
+
+
+def _is_code(cell: str, languages: Languages) -> bool:
+    """Such a word as "No" or "Ja" may be a sentence."""
+    return cell[:1].islower() and (is_title(cell) or _names_either(cell, languages))
+
+
+def _code_columns(rows: list[Row], languages: Languages) -> list[int]:
+    """Those that name a language in most rows after the first, as in Tatoeba's `deu, eng, Ja, Yes`."""
+    body = [cells for _, cells in rows[1:] if cells != rows[0][1]]
+    counts = Counter(
+        column for cells in body for column, cell in enumerate(cells) if _is_code(cell, languages)
+    )
+    return sorted(column for column, count in counts.items() if 2 * count > len(body))
 
 
 def _numbered_columns(document: Document) -> tuple[int, int] | None:
@@ -195,13 +218,13 @@ def _has_surplus(cells: list[str], layout: _Layout, usual_width: int) -> bool:
 def _is_aside(cells: list[str]) -> bool:
     """Whether further cells are scores, addresses or credits, and so no translation."""
     alike = len(cells) > 2 and len({cell[:8] for cell in cells}) == 1
-    return alike or all(_NUMBER_OR_ADDRESS.fullmatch(cell) or _CREDIT.search(cell) for cell in cells)
+    return alike or all(NUMBER_OR_ADDRESS.fullmatch(cell) or _CREDIT.search(cell) for cell in cells)
 
 
 def _require_sentences(document: Document, rows: list[Row], columns: tuple[int, int]) -> None:
     for column in columns:
         cells = [cells[column] for _, cells in rows if column < len(cells) and cells[column]]
-        if len(cells) > 2 and all(map(_NUMBER_OR_ADDRESS.fullmatch, cells)):
+        if holds_no_sentences(cells):
             raise document.mistake(
                 rows[0][0], f"column {column + 1} holds numbers or addresses. {_SAY_WHICH}"
             )

@@ -1,11 +1,19 @@
-"""The order of two columns that do not name their languages."""
+"""Two columns that may not be what they seem: their order, and whether they hold sentences."""
 
+import re
 from collections.abc import Sequence
 
 from amortized_nmt.corpus.formats.document import Document
 from amortized_nmt.corpus.languages import Languages, language_pairs_in
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
+
+NUMBER_OR_ADDRESS = re.compile(r"[\W\d]*|https?://\S+")
+
+
+def holds_no_sentences(cells: Sequence[str]) -> bool:
+    """Of a column's first cells that are not empty."""
+    return len(cells) > 2 and all(map(NUMBER_OR_ADDRESS.fullmatch, cells))
 
 
 def assumed_order(document: Document, languages: Languages, example: Sequence[object]) -> tuple[int, int]:

@@ -60,9 +60,12 @@ def _main_note(results: Results, has_gap: bool) -> str:
         f"{refinement['passes']} passes unless its name ends in their number."
         if refinement
         else "",
+        notes.overlap_note(results),
         notes.unlike_the_paper_note(results),
+        notes.unguarded_note(results),
         notes.devices_note(results),
         notes.learned_metrics_off_note(results),
+        notes.signatures_note(results, ["bleu", "chrf"]),
     )
 
 

@@ -80,7 +80,9 @@ def _study_note(results: Results, metrics: list[str]) -> str:
         notes.seeds_note(results),
         f"Tuned to {notes.weights(results)}, b = {results.summary['tuned']['beam']}.",
         published_tuning_note(results),
+        notes.overlap_note(results),
         notes.unlike_the_paper_note(results),
+        notes.unguarded_note(results),
         notes.signatures_note(results, metrics),
     )
 

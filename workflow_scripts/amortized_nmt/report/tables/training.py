@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
-from amortized_nmt.report.notes import tuning_note
+from amortized_nmt.report.notes import joined, signatures_note, tuning_note
 from amortized_nmt.report.results import Results
 from amortized_nmt.report.table import Table
 
@@ -13,7 +13,8 @@ def tuning(results: Results) -> Table:
     surface, (beams, gammas) = results.tuning_surface, results.tuning_axes
     rows = [[str(beam), *(f"{surface[beam, gamma]:.2f}" for gamma in gammas)] for beam in beams]
     header = ["b", *(f"γ = {gamma:g}" for gamma in gammas)]
-    return Table(f"Validation BLEU of bsr on {results.data_name}", tuning_note(results), header, rows)
+    note = joined(tuning_note(results), signatures_note(results, ["bleu"]))
+    return Table(f"Validation BLEU of bsr on {results.data_name}", note, header, rows)
 
 
 def grids(results: Results) -> Table:
@@ -29,6 +30,8 @@ def grids(results: Results) -> Table:
         [*point, mean(runs, "valid_bleu"), mean(runs, "valid_reward")] for point, runs in by_point.items()
     ]
     note = "Means over seeds, of each run's kept checkpoint. The best validation BLEU becomes the student."
+    if "rl" in results.summary["grids"]:
+        note += " For rl, the best reward does, among any points with at least beam's BLEU."
     header = ["student", "settings", "chosen", "validation BLEU", "validation reward"]
     return Table(f"Grids of {results.data_name}", note if rows else "No student has a grid.", header, rows, 3)
 
