@@ -93,7 +93,8 @@ def _grow(own: Prefixes, teacher: Prefixes, stems: Tensor, plan: Tensor) -> list
     """`plan` has a row for each branch: its sentence, step and token. Trunks stay the first rows."""
     sentences, steps, first_tokens = plan.T
     last_forks = torch.zeros_like(own.sentences).scatter_reduce(0, sentences, steps, "amax")
-    branches, finished = sentences[:0], {}  # the row of `plan` behind each row after the trunks
+    branches = sentences[:0]  # the row of `plan` behind each row after the trunks
+    finished: dict[int, Candidate] = {}
     while len(own.sentences):
         step, trunk_rows = own.length, len(own.sentences) - len(branches)
         scores, _, best = own.best_extensions(1)
