@@ -64,11 +64,10 @@ def untrained_teachers(scratch: Path) -> list[Path]:
 def contenders_for(folders: list[Path], scratch: Path, threads: int) -> list[Contender]:
     precisions = fast_precisions(CPU)
     found = [Contender(Fairseq, folders, each, threads) for each in precisions if each != "int8"]
-    for precision in ("fp32", "int8"):
-        exports = [scratch / f"{folder.name}.{precision}" for folder in folders]
-        for folder, export in zip(folders, exports, strict=True):
-            convert(folder, precision, export)
-        found.append(Contender(CTranslate2, exports, precision, threads))
+    exports = [scratch / f"{folder.name}.exported" for folder in folders]
+    for folder, export in zip(folders, exports, strict=True):
+        convert(folder, "fp32", export)  # so that int8 is CTranslate2's own quantisation, made as it loads
+    found += [Contender(CTranslate2, exports, each, threads) for each in ("fp32", "int8")]
     return found + [
         Contender(kind, folders, each, threads) for each in precisions for kind in (Ours, Pruning)
     ]

@@ -11,6 +11,8 @@ import amortized_nmt
 from amortized_nmt.cli.export import export
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.errors import UserError
+from amortized_nmt.exporting.conversion import _spec_of
+from amortized_nmt.stored.model_folder import read_weights
 from tiny import command
 
 
@@ -59,6 +61,15 @@ def test_int8_is_smaller_and_near_and_its_card_claims_no_test_score(forward, lin
     card = (tmp_path / "int8" / "README.md").read_text()
     assert f"validation BLEU was {forward.description.training['selected']['valid_bleu']:.2f}" in card
     assert "Not on record here" in card
+
+
+def test_int8_weights_cannot_saturate_a_processor_without_vnni(forward):
+    spec = _spec_of(forward, read_weights(forward.folder), "int8")
+    for layer in (spec.decoder.projection, spec.encoder.layer[0].ffn.linear_0):
+        assert 2**14 < 2 * 255 * int(abs(layer.weight).max()) < 2**15
+    restored = spec.decoder.projection.weight / spec.decoder.projection.weight_scale[:, None]
+    exact = read_weights(forward.folder)["decoder.output_projection.weight"].numpy()
+    assert abs(restored - exact).max() < abs(exact).max() / 125
 
 
 def test_what_an_export_cannot_do_is_refused(forward, reverse, nat, tmp_path):

@@ -48,13 +48,14 @@ def test_a_killed_job_resumes_to_the_same_weights(school, tmp_path, student):
 
 
 # At λ = 0, the first errors of an anchored q are mostly rounding, which Adam would magnify in the same way.
+# So are those of the options that rl does not complete, and here it completes them all.
 @pytest.mark.parametrize(
     ("student", "pass_tokens", "changes"),
     [
         ("il", 250, {}),
         ("q", 500, {"trace_decay": 0.9}),
         ("q", 250, {"form": "plain"}),
-        ("rl", 500, {"rollout_precision": "fp32"}),
+        ("rl", 500, {"rollout_precision": "fp32", "options": 2, "deviations": 40, "margin": 100}),
     ],
     ids=["il, dealing batches", "q, dealing rows", "one-step q, dealing batches", "rl"],
 )

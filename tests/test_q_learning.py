@@ -190,7 +190,7 @@ def test_the_criterion_is_the_squared_td_error_of_stock_fairseqs_logits(school, 
     task.prepare_epoch(1, model)
     data, teacher, expected = task.dataset("train"), StockModel(forward.folder).models[0], 0
     illegal, back = torch.tensor([BOS, PAD, UNK]), StockModel(reverse.folder)
-    for source, steps, _ in data.experiences[:6]:
+    for source, steps, _ in data.items[:6]:
         actions = torch.tensor(steps["token"].tolist())
         inputs = torch.tensor([[*source, EOS]]), torch.tensor([len(source) + 1]), actions.roll(1)[None]
         with torch.no_grad():
@@ -262,7 +262,7 @@ def test_rollouts_come_from_q_and_their_rewards_from_the_teachers(school, forwar
     model, task = trainer.get_model(), trainer.task
     model.decoder.layers[1].fc2.weight.data.zero_()
     task.prepare_epoch(1, model)
-    sources, steps, _ = zip(*task.dataset("train").experiences, strict=True)
+    sources, steps, _ = zip(*task.dataset("train").items, strict=True)
     outputs = [each["token"][:-1].tolist() for each in steps]
     own = [each.tokens for each in greedy(task.network_of(model), sources)]
     assert own != [each.tokens for each in greedy(forward.network, sources)]

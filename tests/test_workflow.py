@@ -153,7 +153,8 @@ def test_estimate_prints_hours_disk_and_shards_and_trains_nothing(copy):
 def test_the_page_escapes_text_gives_its_caveats_and_needs_no_torch(results, tmp_path):
     summary = read_json(results / "summary.json")
     summary["timings"][0]["device"] = "<script>&&"
-    summary["models"][-1]["method"]["shares"]["bsr"] = 0.4
+    (q,) = (model for model in summary["models"] if model["name"] == "q")
+    q["method"]["shares"]["bsr"] = 0.4
     write_json(tmp_path / "summary.json", summary)
     build_report(
         [results / "intervals.tsv", results / "tuning.tsv", tmp_path / "summary.json"], tmp_path / "page.html"

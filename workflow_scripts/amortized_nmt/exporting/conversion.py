@@ -12,7 +12,6 @@ from torch import Tensor, cat
 
 from amortized_nmt.corpus.dictionaries import DictionaryCodec
 from amortized_nmt.errors import UserError
-from amortized_nmt.exported_model import COMPUTE_TYPES
 from amortized_nmt.models import Model
 from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.atomic import publishing, write_json
@@ -20,6 +19,8 @@ from amortized_nmt.stored.resume import file_checksum
 from amortized_nmt.tokens import EOS, length_cap
 
 _FEWEST_POSITIONS = 1026  # CTranslate2 reads 1,024 source tokens by default
+# Not 127: a processor without VNNI adds two products in 16 bits, and 2 · 255 · 127 would saturate them.
+_LARGEST_WEIGHT = 63
 
 
 def convert(model: Path, precision: str, folder: Path) -> None:
@@ -28,12 +29,12 @@ def convert(model: Path, precision: str, folder: Path) -> None:
             f"{model} cannot be exported: only a translation model that decodes from left to right can"
         )
     opened = Model(model, "cpu")
-    spec = _spec_of(opened, model_folder.read_weights(model))
+    spec = _spec_of(opened, model_folder.read_weights(model), precision)
     spec.register_source_vocabulary(opened.source_vocabulary.pieces)
     spec.register_target_vocabulary(opened.vocabulary.pieces)
     spec.config.add_source_eos, spec.config.decoder_start_token = True, opened.vocabulary.pieces[EOS]
     spec.validate()
-    spec.optimize(quantization=COMPUTE_TYPES[precision])
+    spec.optimize()  # stores tied matrices once
     origin = {
         "exported_as": precision,
         "exported_from": file_checksum(model / model_folder.WEIGHTS),
@@ -54,13 +55,19 @@ def convert(model: Path, precision: str, folder: Path) -> None:
         model_folder.write_description(draft, description)
 
 
-def _spec_of(model: Model, weights: dict[str, Tensor]) -> Any:
+def _spec_of(model: Model, weights: dict[str, Tensor], precision: str) -> Any:
     network = model.network
 
+    def matrix(spec: Any, weight: Tensor) -> None:
+        if precision == "int8":
+            scale = _LARGEST_WEIGHT / weight.abs().amax(dim=1).clamp(min=1e-30)
+            weight, spec.weight_scale = (weight * scale[:, None]).round().char(), scale.numpy()
+        spec.weight = weight.numpy()
+
     def linear(spec: Any, *names: str) -> None:
-        spec.weight, spec.bias = (
-            cat([weights[f"{name}.{part}"] for name in names]).numpy() for part in ("weight", "bias")
-        )
+        weight, bias = (cat([weights[f"{name}.{part}"] for name in names]) for part in ("weight", "bias"))
+        matrix(spec, weight)
+        spec.bias = bias.numpy()
 
     def norm(spec: Any, name: str) -> None:
         spec.gamma, spec.beta = (weights[f"{name}.{part}"].numpy() for part in ("weight", "bias"))
@@ -76,10 +83,8 @@ def _spec_of(model: Model, weights: dict[str, Tensor]) -> Any:
     length = max(_FEWEST_POSITIONS, length_cap(model.description.max_length) + 2)
     for name, stack in {"encoder": spec.encoder, "decoder": spec.decoder}.items():
         embeddings = stack.embeddings[0] if name == "encoder" else stack.embeddings
-        embeddings.weight, stack.scale_embeddings = (
-            weights[f"{name}.embed_tokens.weight"].numpy(),
-            math.sqrt(network.width),
-        )
+        matrix(embeddings, weights[f"{name}.embed_tokens.weight"])
+        stack.scale_embeddings = math.sqrt(network.width)
         stack.position_encodings.encodings = network.positions(length, name).numpy()
         if network.pre_norm:
             norm(stack.layer_norm, f"{name}.layer_norm")
@@ -91,5 +96,5 @@ def _spec_of(model: Model, weights: dict[str, Tensor]) -> Any:
             linear(layer.ffn.linear_0, f"{prefix}.fc1")
             linear(layer.ffn.linear_1, f"{prefix}.fc2")
             norm(layer.ffn.layer_norm, f"{prefix}.final_layer_norm")
-    spec.decoder.projection.weight = weights["decoder.output_projection.weight"].numpy()
+    matrix(spec.decoder.projection, weights["decoder.output_projection.weight"])
     return spec

@@ -8,6 +8,7 @@ from functools import cached_property
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.transforms import Bbox
 
 from amortized_nmt.report import FIGURE_FORMATS
 
@@ -29,6 +30,11 @@ class Chart:
         if engine := self.figure.get_layout_engine():  # once, since it takes longer than drawing
             engine.execute(self.figure)
             self.figure.set_layout_engine(None)
+            # The solver's last digits vary from run to run, and an SVG's ids are hashes of these boxes.
+            for axes in self.figure.axes:
+                axes.set_position(Bbox(axes.get_position(original=True).get_points().round(6)))
+            for part in self.figure.subfigs:
+                part.bbox_relative.set_points(part.bbox_relative.get_points().round(6))
         files = {suffix: io.BytesIO() for suffix in FIGURE_FORMATS}
         with matplotlib.rc_context(_SAVING):  # type: ignore[arg-type]
             for suffix, file in files.items():
