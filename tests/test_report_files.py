@@ -4,10 +4,12 @@ import re
 import shutil
 
 import pytest
+from matplotlib.figure import Figure
 
 from amortized_nmt.cli.report import rebuild_report
 from amortized_nmt.errors import UserError
 from amortized_nmt.report import figure_files, table_files
+from amortized_nmt.report.figures.chart import Chart
 from amortized_nmt.report.figures.speed import quality_against_speed
 from stored_study import StoredStudy
 
@@ -69,3 +71,15 @@ def test_a_missing_foreign_or_damaged_file_is_refused(tmp_path):
     study.write(tmp_path)
     with pytest.raises(UserError, match=r"a stored file in .* is damaged"):
         rebuild_report([tmp_path])
+
+
+def test_noise_in_the_layouts_last_digits_does_not_reach_the_files():
+    def files(noise):
+        figure = Figure(figsize=(3, 3), layout="constrained")
+        figure.get_layout_engine().set(h_pad=0.0417 + noise)  # inches
+        for part in figure.subfigures(2):
+            part.suptitle("title")
+            part.subplots().plot([1, 3, 2])
+        return Chart("", "", figure).files
+
+    assert files(0) == files(1e-7) != files(0.01)

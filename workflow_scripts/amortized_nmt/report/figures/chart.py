@@ -4,6 +4,7 @@ import io
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -13,6 +14,7 @@ from matplotlib.transforms import Bbox
 from amortized_nmt.report import FIGURE_FORMATS
 
 _LEGEND_COLUMNS = 5
+_PLACE_DIGITS = 4  # of a place, as a share of the figure
 # No date and fixed ids, so that the same scores give the same file.
 _METADATA = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _SAVING = {"svg.hashsalt": "amortized-nmt", "pdf.fonttype": 42}
@@ -30,16 +32,22 @@ class Chart:
         if engine := self.figure.get_layout_engine():  # once, since it takes longer than drawing
             engine.execute(self.figure)
             self.figure.set_layout_engine(None)
-            # The solver's last digits vary from run to run, and an SVG's ids are hashes of these boxes.
-            for axes in self.figure.axes:
-                axes.set_position(Bbox(axes.get_position(original=True).get_points().round(6)))
-            for part in self.figure.subfigs:
-                part.bbox_relative.set_points(part.bbox_relative.get_points().round(6))
+            _round_places(self.figure)
         files = {suffix: io.BytesIO() for suffix in FIGURE_FORMATS}
         with matplotlib.rc_context(_SAVING):  # type: ignore[arg-type]
             for suffix, file in files.items():
                 self.figure.savefig(file, format=suffix, dpi=150, metadata=_METADATA.get(suffix))
         return {suffix: file.getvalue() for suffix, file in files.items()}
+
+
+def _round_places(figure: Figure) -> None:
+    """The layout solver's last digits vary from run to run, and would reach the files."""
+    for axes in figure.axes:
+        axes.set_position(Bbox(axes.get_position(original=True).get_points().round(_PLACE_DIGITS)))
+    for part in figure.subfigs:
+        part.bbox_relative.set_points(part.bbox_relative.get_points().round(_PLACE_DIGITS))
+    for title in chain(figure.texts, *(part.texts for part in figure.subfigs)):
+        title.set_y(round(title.get_position()[1], _PLACE_DIGITS))
 
 
 def tidy(axes: Axes) -> None:
