@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -15,6 +16,7 @@ from workflows import ODD_NAMES, ODD_REFERENCES, ODD_SOURCES, change_config, run
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for commands: the other core has tests of its own
 
 
 @pytest.hookimpl(tryfirst=True)

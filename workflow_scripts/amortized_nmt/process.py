@@ -1,9 +1,12 @@
-"""Set up a process before it imports torch."""
+"""Set up a process, and import the work that it is there for."""
 
 import ctypes
+import gc
 import os
+import pkgutil
 import platform
 import sys
+from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -18,3 +21,12 @@ def prepare_process(threads: int | None) -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that glibc accepts
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def import_entry_point(name: str) -> Any:
+    """The collector never sees what was imported: walking torch's objects is a third of a short job."""
+    gc.disable()
+    entry_point = pkgutil.resolve_name(name)
+    gc.freeze()
+    gc.enable()
+    return entry_point

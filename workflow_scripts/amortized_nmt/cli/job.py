@@ -4,11 +4,9 @@ A job's arguments are those of its function, converted by their annotations.
 """
 
 import argparse
-import gc
 import inspect
 import logging
 import os
-import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -19,7 +17,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from amortized_nmt.cluster.gpus import own_gpus, visible_gpus
 from amortized_nmt.errors import ExpectedError, UserError
-from amortized_nmt.process import prepare_process
+from amortized_nmt.process import import_entry_point, prepare_process
 from amortized_nmt.progress import log
 from amortized_nmt.stored.costs import recording_cost
 
@@ -100,15 +98,6 @@ def _convert(value: str | list[str], kind: Any) -> Any:
     return TypeAdapter(kind).validate_python(None if value == "None" else value)
 
 
-def _import_job(name: str) -> Callable[..., None]:
-    """The collector never sees what was imported: walking torch's objects is a third of a short job."""
-    gc.disable()
-    function = pkgutil.resolve_name(f"amortized_nmt.{JOBS[name]}")
-    gc.freeze()
-    gc.enable()
-    return function
-
-
 def _start_logging(file: Path) -> None:
     """Libraries write to the job's log. Our own progress and warnings also reach the terminal."""
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -125,7 +114,7 @@ def _run(options: argparse.Namespace, words: list[str]) -> None:
         gpus = visible_gpus() if options.gpus else []
         cost = recording_cost(options.costs, options.log.stem, options.stage, options.threads, gpus)
         with cost if options.costs else nullcontext():
-            function = _import_job(options.job)
+            function = import_entry_point(f"amortized_nmt.{JOBS[options.job]}")
             if scheduled and options.gpus:
                 _require_gpus(options.gpus if device != "cpu" else 0)
             call_with(function, [*words, "--device", device] if device else words)

@@ -4,7 +4,6 @@ import argparse
 import logging
 import math
 import os
-import pkgutil
 import signal
 import sys
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from amortized_nmt import __version__
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.process import prepare_process
+from amortized_nmt.process import import_entry_point, prepare_process
 from amortized_nmt.progress import log
 from amortized_nmt.settings.values import MAX_BEAM, MAX_PASSES, known_encoding
 from amortized_nmt.tokens import DEFAULT_PASSES
@@ -96,7 +95,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument(
         "--preset",
         metavar="NAME",
-        help="demo, smoke, multi30k, multi30k_mrt, iwslt14_de_en, wmt16_ro_en or wmt14_de_en; "
+        help="demo, smoke, multi30k, multi30k_mrt, multi30k_rl, iwslt14_de_en, wmt16_ro_en or wmt14_de_en; "
         "with --train: small, base or big",
     )
     for side in ("source", "target"):
@@ -219,7 +218,7 @@ def main() -> int:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     try:
-        pkgutil.resolve_name(options.pop("function"))(**options)
+        import_entry_point(options.pop("function"))(**options)
         sys.stdout.flush()
     except ExpectedError as error:
         log.error(f"error: {error}")

@@ -1,9 +1,7 @@
 """The process that has the overlay on its path: `python -m amortized_nmt.learned.worker REQUEST REPLY`."""
 
-import gc
 import logging
 import math
-import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +13,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.learned.launch import PROGRESS_MARK
 from amortized_nmt.learned.layout import locate
 from amortized_nmt.learned.record import Checkpoint, Metric, Triple
-from amortized_nmt.process import prepare_process
+from amortized_nmt.process import import_entry_point, prepare_process
 from amortized_nmt.progress import log
 from amortized_nmt.stored.atomic import read_json, write_json
 
@@ -47,11 +45,7 @@ def score(checkpoint: dict[str, Any], triples: list[list[str]], device: str) -> 
 
 
 def _load(checkpoint: Checkpoint) -> Any:
-    # As in a job, the collector is spared the objects of the imports.
-    gc.disable()
-    scorer = pkgutil.resolve_name(_SCORERS[checkpoint.metric])
-    gc.freeze()
-    gc.enable()
+    scorer = import_entry_point(_SCORERS[checkpoint.metric])
     try:
         return scorer(checkpoint)
     except (UserError, MemoryError):
