@@ -129,10 +129,9 @@ rl:                               # direct reward training, from the forward tea
   deviations: 16                  # the most options of a sentence that are completed and scored,
   margin: 2                       # among those within this many nats of the chosen token
   clip: 8                         # nats: the most that a completion changes an option's gain
-  temperature: 1                  # of the policy, and the weight of its entropy
+  temperature: 0.5                # of the policy, and the weight of its entropy
   round_sentences: 2000           # new sources in each round
   replays: 2                      # a round trains on this many of the last rounds
-  spliced_share: 0.5              # of the sources: one sentence's start with another's end
   rollout_precision: auto         # the device's fastest; or fp32, bf16, fp16 or int8
   selection: guarded              # the best reward at no less than beam's BLEU; or bleu, or reward
   training:

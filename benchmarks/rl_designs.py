@@ -4,6 +4,7 @@ import argparse
 import copy
 import random
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -34,7 +35,7 @@ from amortized_nmt.training.likelihood import decoder_states
 
 CANDIDATES = 5  # of a list, and samples of a source
 SAMPLING_TEMPERATURE = 0.5  # also the weight of the entropy bonus
-BATCH, ROUND = 64, 2048  # sources
+BATCH, ROUND = 64, 1024  # sources
 
 
 def logits_of(model: Any, sources: list[Tokens], outputs: Tensor) -> Tensor:
@@ -104,6 +105,21 @@ def on_deviations(task: DirectRewardTask, model: Any, sources: list[Tokens]) -> 
 DESIGNS = {"lists": on_lists, "samples": on_samples, "both": in_sequence, "deviations": on_deviations}
 
 
+def spliced(sources: list[Tokens], max_length: int, draws: random.Random) -> list[Tokens]:
+    """Synthetic sources: from one of its tokens on, each goes on as a source with that same token does."""
+    places = defaultdict(list)
+    for source in sources:
+        for place, token in enumerate(source[:-1]):
+            places[token].append((source, place))
+    made = []
+    for source in sources:
+        if joints := [place for place in range(1, len(source) - 1) if len(places[source[place]]) > 1]:
+            joint = draws.choice(joints)
+            other, place = draws.choice(places[source[joint]])
+            made.append((source[:joint] + other[place:])[:max_length])
+    return made
+
+
 def trainer_for(results: Path, settings: DirectReward, device: str) -> Any:
     teachers = [results / "models/seed1" / name for name in ("forward", "reverse")]
     description = read_description(teachers[0])
@@ -118,9 +134,9 @@ def trainer_for(results: Path, settings: DirectReward, device: str) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="those of a study that has reached `tune`")
-    parser.add_argument("--sources", type=int, default=8192)
+    parser.add_argument("--sources", type=int, default=3072)
     parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS))
-    parser.add_argument("--spliced-shares", nargs="+", type=float, default=[0, 1])
+    parser.add_argument("--extra", nargs="+", choices=["none", "synthetic"], default=["none", "synthetic"])
     parser.add_argument("--learning-rates", nargs="+", type=float, default=[1e-4, 3e-4])
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
@@ -128,14 +144,18 @@ def main() -> None:
     prepare_process(options.threads)
     torch.set_num_threads(options.threads)
 
-    print("design\tspliced share\tlearning rate\tprocessor seconds\tvalidation BLEU\tvalidation reward")
-    for design, share, rate in product(options.designs, options.spliced_shares, options.learning_rates):
-        settings = DirectReward(round_sentences=options.sources, spliced_share=share)
+    print("design\textra sources\tlearning rate\tprocessor seconds\tvalidation BLEU\tvalidation reward")
+    for design, extra, rate in product(options.designs, options.extra, options.learning_rates):
+        settings = DirectReward(round_sentences=options.sources)
         trainer = trainer_for(options.results, settings, options.device)
         task, model, started = trainer.task, trainer.get_model(), time.process_time()
+        sources, draws = task.sources_of(1), random.Random(0)
+        if extra == "synthetic":
+            sources += spliced(sources, task.job.max_length, draws)
+            draws.shuffle(sources)
         optimiser = torch.optim.Adam(model.parameters(), rate, betas=(0.9, 0.98), fused=True)
-        for update, loss in enumerate(DESIGNS[design](task, model, task.sources_of(1))):
-            done = update * BATCH / options.sources
+        for update, loss in enumerate(DESIGNS[design](task, model, sources)):
+            done = update * BATCH / len(sources)
             optimiser.param_groups[0]["lr"] = rate * min((update + 1) / 10, 1 - done)
             optimiser.zero_grad()
             loss.backward()
@@ -143,7 +163,7 @@ def main() -> None:
             optimiser.step()
         seconds, row = time.process_time() - started, task.validate(model)
         scores = f"{row['valid_bleu']:.2f}\t{row['valid_reward']:.2f}"
-        print(f"{design}\t{share:g}\t{rate:g}\t{seconds:.0f}\t{scores}", flush=True)
+        print(f"{design}\t{extra}\t{rate:g}\t{seconds:.0f}\t{scores}", flush=True)
 
 
 if __name__ == "__main__":

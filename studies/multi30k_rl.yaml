@@ -5,7 +5,5 @@ study: multi30k_rl
 systems: [greedy, beam, bsr, rl, greedy_int8]
 
 rl:
-  temperature: 0.5
   round_sentences: 4000
-  spliced_share: 0.25
   training: {learning_rate: 3e-4, warmup_updates: 20, max_updates: 1500, batch_tokens: 1000}

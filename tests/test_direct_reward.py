@@ -2,7 +2,6 @@ import copy
 import logging
 import random
 from collections import Counter
-from itertools import pairwise
 
 import pytest
 import torch
@@ -21,7 +20,7 @@ from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.stored.atomic import read_json
 from amortized_nmt.students.advantages import Reward, advantages, closest_calls
 from amortized_nmt.students.direct_reward import DirectRewardTask, policy_loss
-from amortized_nmt.students.rounds import AdvantageBatches, draw_sources, spliced
+from amortized_nmt.students.rounds import AdvantageBatches, draw_sources
 from amortized_nmt.tokens import EOS, PAD, length_cap
 from amortized_nmt.training.binarize import binarize_language
 from runs import curves
@@ -167,18 +166,6 @@ def test_no_source_is_drawn_twice_before_all_have_come(sizes, count, seed):
     assert max(times) - min(times) <= 1
 
 
-def test_a_spliced_source_starts_as_itself_and_has_only_real_pairs_of_tokens(sources):
-    assert spliced(sources, 0, 99, random.Random(0)) == sources
-    longest = max(map(len, sources))
-    made = spliced(sources, 1, longest, random.Random(0))
-    assert sum(each not in sources for each in made) > len(sources) / 2
-    pairs = {pair for source in sources for pair in pairwise(source)}
-    for source, new in zip(sources, made, strict=True):
-        assert new[:2] == source[:2]
-        assert len(new) <= longest
-        assert set(pairwise(new)) <= pairs
-
-
 def test_the_best_reward_wins_only_with_beams_bleu():
     def kept(*rows):
         scores = [{"valid_bleu": bleu, "valid_reward": reward, "beam_bleu": 30} for bleu, reward in rows]
@@ -205,6 +192,6 @@ def test_monolingual_sources_join_the_rounds(school, corpus, forward, tmp_path):
     lines = list(read_lines(corpus.texts["test"][0]))
     write_lines(tmp_path / "more.de", lines)
     binarize_language([tmp_path / "more.de"], "de", corpus.subwords, MAX_LENGTH, tmp_path / "more")
-    task = school.trainer("rl", [tmp_path / "more"], spliced_share=0, round_sentences=PAIRS + len(lines)).task
+    task = school.trainer("rl", [tmp_path / "more"], round_sentences=PAIRS + len(lines)).task
     expected = forward.encode_sources([*read_lines(school.texts[0]), *lines], "train")
     assert sorted(task.sources_of(1)) == sorted(expected)

@@ -25,6 +25,10 @@ q:
   round_trajectories: 20000
   training: {learning_rate: 1e-4, max_updates: 3000, batch_tokens: 4096}
 
+rl:
+  round_sentences: 4000
+  training: {learning_rate: 1e-4, max_updates: 3000, batch_tokens: 2048}
+
 rerank:  # lists are tuned on the validation set
   gamma: [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3, 1.5]
   beam: [5, 10, 20, 50]

@@ -84,10 +84,9 @@ class DirectReward(FineTunedStudent):
     deviations: Annotated[Count, Field(le=1000)] = 16
     margin: Positive = 2
     clip: Positive = 8
-    temperature: Positive = 1
+    temperature: Positive = 0.5
     round_sentences: Annotated[Count, Field(le=1_000_000)] = 10_000
     replays: Annotated[Count, Field(le=100)] = 2
-    spliced_share: Probability = 0.5
     rollout_precision: Precision = "auto"
 
 

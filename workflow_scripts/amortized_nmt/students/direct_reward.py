@@ -35,7 +35,7 @@ from amortized_nmt.search.scoring import shifted
 from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.students.advantages import Advantages, Reward, advantages
 from amortized_nmt.students.fine_tuning import ROLLOUT_CHUNK, FineTuningTask, Lesson
-from amortized_nmt.students.rounds import AdvantageBatches, draw_sources, packed, spliced, unpacked
+from amortized_nmt.students.rounds import AdvantageBatches, draw_sources, packed, unpacked
 from amortized_nmt.tokens import PAD, Tokens
 from amortized_nmt.training import distributed
 from amortized_nmt.training.criterion import SummedCriterion
@@ -94,8 +94,7 @@ class DirectRewardTask(FineTuningTask):
 
     def sources_of(self, round_number: int) -> list[Tokens]:
         draws = random.Random(f"{self.job.seed} sources {round_number}")
-        sources = draw_sources(self.texts, self.settings.round_sentences, draws)
-        return spliced(sources, self.settings.spliced_share, self.job.max_length, draws)
+        return draw_sources(self.texts, self.settings.round_sentences, draws)
 
     def _roll_out(self, policy: Network, sources: Sequence[Tokens]) -> list[dict[str, Any]]:
         parts = chunks(sources, ROLLOUT_CHUNK)

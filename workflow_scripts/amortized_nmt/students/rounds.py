@@ -2,7 +2,6 @@
 
 import random
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -27,24 +26,6 @@ def draw_sources(texts: Sequence[Any], count: int, draws: random.Random) -> list
         text = bisect_right(starts, line) - 1
         sources.append(texts[text][line - starts[text]][:-1].tolist())
     return sources
-
-
-def spliced(sources: Sequence[Tokens], share: float, max_length: int, draws: random.Random) -> list[Tokens]:
-    """With `share` of them synthetic: from one of its tokens on, each goes on as another source does."""
-    places = defaultdict(list)
-    for source in sources:
-        for place, token in enumerate(source[:-1]):
-            places[token].append((source, place))
-
-    def splice(source: Tokens) -> Tokens:
-        joints = [place for place in range(1, len(source) - 1) if len(places[source[place]]) > 1]
-        if not joints or draws.random() >= share:
-            return source
-        joint = draws.choice(joints)
-        other, place = draws.choice(places[source[joint]])
-        return (source[:joint] + other[place:])[:max_length]
-
-    return list(map(splice, sources))
 
 
 class AdvantageBatches(SizedDataset[Advantages]):
