@@ -6,4 +6,4 @@ systems: [greedy, beam, bsr, rl, greedy_int8]
 
 rl:
   round_sentences: 4000
-  training: {learning_rate: 3e-4, warmup_updates: 20, max_updates: 1500, batch_tokens: 1000}
+  training: {learning_rate: 3e-4, warmup_updates: 20, max_updates: 1100, batch_tokens: 1000}
