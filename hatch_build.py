@@ -10,7 +10,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-SOURCE = Path("workflow_scripts/amortized_nmt/search/kernels.c")
+SEARCH = Path("workflow_scripts/amortized_nmt/search")
 # All are built, since a cluster's nodes may differ from the one that installs.
 _AVX512 = ["-DLANES=16", "-mavx512f", "-mavx512dq", "-mavx512bw"]
 INSTRUCTIONS = {"VNNI": [*_AVX512, "-mavx512vnni"], "AVX512": _AVX512, "AVX2": ["-DLANES=8", "-mavx2"]}
@@ -21,10 +21,11 @@ class CompileKernels(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if platform.machine() != "x86_64":
             return
-        source = self.root / SOURCE
-        checksum = hashlib.sha256(source.read_bytes()).hexdigest()[:12]
+        source = self.root / SEARCH / "c/kernels.c"
+        parts = sorted(source.parent.glob("*.[ch]"))
+        checksum = hashlib.sha256(b"".join(map(Path.read_bytes, parts))).hexdigest()[:12]
         for name, flags in INSTRUCTIONS.items():
-            library = SOURCE.with_name(f"kernels-{name}-{checksum}.so")
+            library = SEARCH / f"kernels-{name}-{checksum}.so"
             compiler = shlex.split(os.environ.get("CC", "gcc"))
             try:
                 subprocess.run(

@@ -34,26 +34,33 @@ def counting() -> Iterator[list[int]]:
         real, square = (tokens != PAD).sum(dim=1), network.width**2
         each = real[others[3]] if len(others) > 3 else real  # those that share a target share their start
         whole = len(network.decoder_layers) * (6 * square + inner(network))
-        return int(each.sum()) * (whole - 5 * square) + int(real.sum()) * 5 * square
+        return int(each.sum()) * (whole - 4 * square) + int(real.sum()) * 4 * square
 
     def output(network: Network, states: Tensor, *_: Any) -> int:
         return len(states) * network.vocabulary_size * network.width
 
-    def step(prefixes: Prefixes, _: int) -> int:
-        return output(prefixes.network, prefixes.scores.flatten()) if prefixes.network.kernels else 0
+    def step(prefixes: Prefixes, _: int, endings: Tensor | None = None) -> int:
+        # A beam that skipped the output layer has no ending. Nor has an empty prefix, which did not skip it.
+        rows = (
+            prefixes.scores.flatten()
+            if endings is None or not prefixes.length
+            else endings[endings.isfinite()]
+        )
+        return output(prefixes.network, rows) if prefixes.network.kernels else 0
 
     def forced(network: Network, states: Tensor, *_: Any) -> int:
         return output(network, states) if network.kernels else 0  # torch goes through `log_probabilities`
 
     def counted(original: Callable[..., Any], weights: Callable[..., int]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
+            result = original(*arguments)
             counts.append(2 * weights(*arguments))
-            return original(*arguments)
+            return result
 
         return call
 
     methods: list[tuple[type, str, Callable[..., int]]] = [
-        (Network, "encoder_states", encoder),
+        (Network, "keys_and_values", encoder),  # which follows the encoder, however that runs
         (Network, "decode", decoder),
         (Network, "log_probabilities", output),
         (Network, "scores_in_place", forced),

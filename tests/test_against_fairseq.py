@@ -6,7 +6,7 @@ from amortized_nmt.search.beam import beam_search, search_prefixes
 from amortized_nmt.search.prefixes import Prefixes
 from amortized_nmt.search.scoring import forced_scores
 from amortized_nmt.search.stepwise import greedy
-from amortized_nmt.tokens import EOS, length_cap
+from amortized_nmt.tokens import length_cap
 from stock_fairseq import StockModel
 
 
@@ -28,10 +28,10 @@ def narrowest_cut(network, source, beam):
     gaps = []
 
     class Watched(Prefixes):
-        def best_extensions(self, count):
-            scores, _, tokens = found = super().best_extensions(count)
-            gaps.extend(-scores[tokens != EOS][beam - 1 : beam + 1].diff().nan_to_num(-1))
-            return found
+        def best_extensions(self, count, endings):
+            found = super().best_extensions(count + 1, endings)
+            gaps.extend(-found[0][0, beam - 1 :].diff().nan_to_num(-1))
+            return (each[:, :count] for each in found)
 
     with torch.inference_mode():
         search_prefixes(Watched(network, [source], beam, length_cap), beam)

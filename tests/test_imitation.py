@@ -4,9 +4,9 @@ from torch.nn import functional
 
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.search.batching import pad
-from amortized_nmt.search.network import Projection
 from amortized_nmt.search.scoring import shifted
 from amortized_nmt.search.stepwise import greedy
+from amortized_nmt.search.sublayers import Projection, Sublayer
 from amortized_nmt.students.imitation import forward_energy, reverse_energy
 from runs import curves
 from school import GAMMA
@@ -107,7 +107,7 @@ def test_the_reverse_term_alone_trains_the_student_and_the_teachers_stay_frozen(
     assert model.decoder.layers[0].fc1.weight.grad.norm() > 1e-2
 
     def tensors(value):
-        if isinstance(value, Projection):
+        if isinstance(value, Projection | Sublayer):
             return tensors(list(vars(value).values()))
         if isinstance(value, list | tuple):
             return [tensor for item in value for tensor in tensors(item)]

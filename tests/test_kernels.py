@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,11 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from amortized_nmt.search.kernels import load_kernels, usable_instructions
+from amortized_nmt.search.kernels import FEW, Keys, PackedSublayer, load_kernels, usable_instructions
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import forbid_illegal
+from amortized_nmt.search.pruning import _upper_bounds
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.stored.model_folder import read_weights
+from amortized_nmt.tokens import EOS
 from amortized_nmt.training.output_loss import _smoothed_gradient
 from tiny import ROOT
 
@@ -44,7 +47,7 @@ def assert_close(ours, exact):
     torch.testing.assert_close(ours.double(), exact, atol=3e-5, rtol=1e-5)
 
 
-@given(st.integers(0, 110), st.integers(1, 70), st.sampled_from([64, 192]))
+@given(st.integers(0, 110), st.integers(1, 70), st.sampled_from([5, 64, 100, 192]))
 def test_products(kernels, rows, inputs, outputs):
     states, weight, bias = normal(rows, 2, inputs).transpose(0, 1), normal(outputs, inputs), normal(outputs)
     packed, exact = (
@@ -76,43 +79,118 @@ def test_layer_norm(kernels, rows, width):
     assert_close(kernels.layer_norm(states, scale, shift), exact)
 
 
-@given(
-    st.integers(1, 40), st.integers(1, 70), st.sampled_from([16, 48]), st.sampled_from([1, 3]), st.booleans()
-)
-def test_attention_reads_only_the_keys_that_it_sees(kernels, rows, keys, head_size, heads, shares_a_mask):
-    width = head_size * heads
-    queries, keys_values = normal(3, rows, 3 * width)[..., :width], normal(3, keys + 2, 2 * width)[:, :keys]
-    visible = normal(3, 1, 1 if shares_a_mask else rows, keys) > 0
-    visible[..., keys // 2] = True
-    by_head = (
-        each.double().unflatten(2, (heads, -1)).transpose(1, 2)
-        for each in (queries, *keys_values.chunk(2, 2))
+class Pair:
+    """An attention sublayer and a feed-forward one, packed and in fp64."""
+
+    def __init__(self, kernels, heads, head_size, pre_norm, makes_keys=True, int8=False):
+        self.kernels, self.heads, self.pre_norm, self.width = kernels, heads, pre_norm, heads * head_size
+        width, self.norm = self.width, tuple(1 + normal(2, self.width) / 4)
+        shapes = [((3 if makes_keys else 1) * width, width), (width, width), (80, width), (width, 80)]
+        self.layers = [(normal(*shape) / shape[1] ** 0.5, normal(shape[0]) / 4) for shape in shapes]
+        before, after = (self.norm, None) if pre_norm else (None, self.norm)
+        self.packed = [
+            PackedSublayer(kernels.pack(*enter, int8, before), kernels.pack(*leave, int8), after)
+            for enter, leave in (self.layers[:2], self.layers[2:])
+        ]
+
+    def run(self, states, keys):
+        return self.kernels.sublayers(states.clone(), self.packed[0], keys, self.heads, self.packed[1])
+
+    def exact(self, states, keys_values=lambda own: own, visible=None):
+        """For one sentence. `keys_values` maps the rows' own to those that they attend to."""
+
+        def attend(projected):
+            parts = projected[:, : self.width], *keys_values(projected[:, self.width :]).double().chunk(2, 1)
+            by_head = (each.unflatten(1, (self.heads, -1)).transpose(0, 1) for each in parts)
+            return functional.scaled_dot_product_attention(*by_head, visible).transpose(0, 1).flatten(1)
+
+        def norm(rows, applies):
+            scale, shift = (each.double() for each in self.norm)
+            return functional.layer_norm(rows, [self.width], scale, shift) if applies else rows
+
+        states, layers = states.double(), [[each.double() for each in layer] for layer in self.layers]
+        for mix, enter, leave in [(attend, *layers[:2]), (torch.relu, *layers[2:])]:
+            mixed = mix(functional.linear(norm(states, self.pre_norm), *enter))
+            states = norm(states + functional.linear(mixed, *leave), not self.pre_norm)
+        return states
+
+
+FORMS = st.tuples(st.sampled_from([1, 4, 5]), st.sampled_from([16, 32, 48]), st.booleans())
+LENGTHS = st.lists(st.integers(1, 70) | st.just(170), min_size=1, max_size=6)
+
+
+@given(FORMS, LENGTHS)
+def test_unpadded_sentences_attend_to_themselves(kernels, form, lengths):
+    pair, starts = Pair(kernels, *form), torch.tensor([0, *lengths]).cumsum(dim=0)
+    states = normal(sum(lengths), pair.width)
+    exact = torch.cat([pair.exact(each) for each in states.split(lengths)])
+    assert_close(pair.run(states, Keys(max(lengths), starts=starts)), exact)
+
+
+@given(FORMS, LENGTHS, st.booleans())
+def test_a_sentence_is_the_same_alone_as_in_a_batch(kernels, form, lengths, int8):
+    pair, starts = Pair(kernels, *form, int8=int8), torch.tensor([0, *lengths]).cumsum(dim=0)
+    states = normal(sum(lengths), pair.width)
+    alone = torch.cat([pair.run(each[None], Keys(len(each)))[0] for each in states.split(lengths)])
+    assert torch.equal(pair.run(states, Keys(max(lengths), starts=starts)), alone)
+
+
+@given(FORMS, LENGTHS, st.integers(1, 60))
+def test_attention_to_a_source_reads_only_its_span(kernels, form, lengths, rows):
+    pair = Pair(kernels, *form, makes_keys=False)
+    states, stored = normal(len(lengths), rows, pair.width), normal(len(lengths), 172, 2 * pair.width)
+    exact = []
+    for own, source, length in zip(states, stored.flip(0), lengths, strict=True):
+        exact.append(pair.exact(own, lambda _, seen=source[1 : 1 + length]: seen))
+    for source, length in zip(stored, lengths[::-1], strict=True):
+        source[0] = source[1 + length :] = math.nan
+    spans = torch.tensor([(172 * (len(lengths) - 1 - row) + 1, each) for row, each in enumerate(lengths)])
+    assert_close(pair.run(states, Keys(max(lengths), spans=spans, stored=stored)), torch.stack(exact))
+
+
+@given(FORMS, st.lists(st.integers(1, 20), min_size=1, max_size=3))
+def test_causal_attention_whole_and_in_stages(kernels, form, stages):
+    pair, length = Pair(kernels, *form), sum(stages)
+    states, earlier = normal(3, length, pair.width), torch.ones(length, length, dtype=torch.bool).tril()
+    exact = torch.stack([pair.exact(each, visible=earlier) for each in states])
+    assert_close(pair.run(states, Keys(length, causal=True)), exact)
+    stored, seen = torch.full((3, length, 2 * pair.width), math.nan), 0
+    for part, expected in zip(states.split(stages, dim=1), exact.split(stages, dim=1), strict=True):
+        seen += part.shape[1]
+        spans = torch.tensor([(row * length, seen) for row in range(3)])
+        assert_close(
+            pair.run(part.contiguous(), Keys(seen, spans=spans, stored=stored, causal=True)), expected
+        )
+
+
+@given(FORMS, st.integers(1, 9), st.integers(0, 40))
+def test_attention_along_paths(kernels, form, beams, length):
+    pair, paths = Pair(kernels, *form), (normal(2 * beams, length + 1).abs() * 50).int() % 5
+    states, steps = normal(2, beams, pair.width), normal(length, 5, 2 * pair.width)
+    paths[:, -1], stored = torch.arange(2 * beams), torch.full((2 * beams, 2 * pair.width), math.nan)
+    exact = [
+        pair.exact(row[None], lambda own, path=path: torch.cat([steps[range(length), path[:-1]], own]))
+        for row, path in zip(states.flatten(0, 1), paths, strict=True)
+    ]
+    addresses = [each.data_ptr() for each in (*steps, stored)]
+    keys = Keys(length + 1, stored=stored, steps=addresses, paths=paths.view(2, beams, -1))
+    assert_close(pair.run(states, keys).flatten(0, 1), torch.cat(exact))
+
+
+@given(st.integers(1, 9), st.integers(1, 5), st.sampled_from([FEW + 1, 200]))
+def test_the_upper_bounds_are_torchs_and_hold(kernels, candidates, positions, words):
+    states, output, rows = (
+        normal(candidates, positions, 48) / 3,
+        normal(words, 48),
+        torch.arange(candidates) % 2,
     )
-    exact = functional.scaled_dot_product_attention(*by_head, visible).transpose(1, 2).flatten(2)
-    keys_values[~visible.any(dim=2)[:, 0]] = math.nan
-    assert_close(kernels.attend(queries, keys_values, visible, heads), exact)
-    owners = torch.tensor([2, 0])
-    assert_close(kernels.attend(queries[owners], keys_values, visible[owners], heads, owners), exact[owners])
-
-
-@given(st.integers(1, 9), st.integers(1, 40), st.sampled_from([16, 48]))
-def test_attention_along_paths(kernels, rows, length, head_size):
-    width, paths = 3 * head_size, (normal(rows, length).abs() * 50).int() % 5
-    queries, steps = normal(rows, width), normal(length, 5, 3 * width)[..., width:]
-    own = steps[torch.arange(length), paths]
-    expected = kernels.attend(queries[:, None], own, torch.ones(length, dtype=torch.bool), 3)[:, 0]
-    assert torch.equal(kernels.attend_along(queries, list(steps), paths, 3), expected)
-
-
-@given(st.integers(1, 150), st.sampled_from([64, 192]), st.booleans())
-def test_a_fused_sublayer_is_its_steps_in_turn(kernels, rows, inner, int8):
-    states, (scale, shift) = normal(rows, 64), normal(2, 64)
-    enter, leave = (
-        kernels.pack(normal(*shape), normal(shape[0]), int8) for shape in [(inner, 64), (64, inner)]
+    few = normal(2, positions, words).argsort(dim=2)[..., :FEW]
+    plain = SimpleNamespace(
+        fused=False, output=output.T, output_sum=output.sum(dim=0), vocabulary_size=words, width=48
     )
-    hidden = kernels.linear(kernels.layer_norm(states, scale, shift), enter, relu=True)
-    expected = kernels.linear(hidden, leave, onto=states.clone())
-    assert torch.equal(kernels.feed_forward(states, enter._replace(norm=(scale, shift)), leave), expected)
+    bounds = kernels.upper_bounds(states, rows, few, output, plain.output_sum)
+    assert_close(bounds, _upper_bounds(plain, states, rows, few).double())
+    assert (bounds > (states @ output.T).log_softmax(dim=2).gather(2, few[rows, :, :1])[..., 0] - 1e-4).all()
 
 
 @given(st.integers(1, 110), st.sampled_from([16, 48, 1024]))
@@ -134,22 +212,30 @@ def test_int8_is_the_exact_product_of_the_rounded_numbers(kernels, rows, inputs)
     )
 
 
-@given(st.integers(1, 7), st.sampled_from([1, 5, 50]), st.sampled_from([1, 10, 100]), st.booleans())
-def test_the_best_extensions_are_those_of_sorting_all_legal_ones(kernels, sentences, beams, count, int8):
-    layer = kernels.pack(normal(64, 16), torch.where(torch.arange(64) < 40, 0, -math.inf), int8)
-    states, so_far, is_blank = (
-        normal(sentences, beams, 16),
-        -normal(sentences, beams).abs(),
-        torch.arange(64) % 3 == 0,
-    )
+@given(
+    st.integers(1, 7),
+    st.sampled_from([1, 5, 50]),
+    st.sampled_from([1, 10, 100]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_the_best_extensions_are_those_of_sorting_all_legal_ones(
+    kernels, sentences, beams, count, int8, apart
+):
+    layer = kernels.pack(normal(192, 16), torch.where(torch.arange(192) < 140, 0, -math.inf), int8)
+    states, so_far = normal(sentences, beams, 16), -3 * normal(sentences, beams).abs()
     has_text, room = normal(sentences, beams, 1)[..., 0] > 0, torch.arange(sentences) % 3
+    is_blank, endings = torch.arange(192) % 3 == 0, torch.empty(sentences, beams) if apart else None
     so_far[:, 3:4] = -math.inf
-    scores, places = kernels.best_extensions(states, layer, so_far, has_text, room, is_blank, count)
-    options = kernels.log_probabilities(states.flatten(0, 1), layer).view(sentences, beams, 64)
-    totals = (forbid_illegal(options, has_text, room[:, None], is_blank) + so_far[..., None]).flatten(1)
-    expected, where = functional.pad(totals, (0, count), value=-math.inf).sort(
-        dim=1, descending=True, stable=True
-    )
+    scores, places = kernels.best_extensions(states, layer, so_far, has_text, room, is_blank, count, endings)
+    options = kernels.log_probabilities(states.flatten(0, 1), layer).view(sentences, beams, 192)
+    totals = forbid_illegal(options, has_text, room[:, None], is_blank) + so_far[..., None]
+    if apart:
+        hopeless = (endings == -math.inf) & (totals[..., EOS] <= scores[:, -1:])
+        assert ((endings == totals[..., EOS]) | hopeless).all()
+        totals[..., EOS] = -math.inf
+    padded = functional.pad(totals.flatten(1), (0, count), value=-math.inf)
+    expected, where = padded.sort(dim=1, descending=True, stable=True)
     assert torch.equal(scores, expected[:, :count])
     assert torch.equal(places[scores > -math.inf], where[:, :count][scores > -math.inf])
 

@@ -98,7 +98,7 @@ def test_samples_follow_the_models_distribution(forward):
         torch.tensor([[EOS]]),
         network.positions(1),
         network.encode(torch.tensor([[*source, EOS]])),
-        lambda _, queries, own: network.attend(queries, own, None),
+        network.attend_causally,
     )
     expected = network.log_probabilities(states[0])[0, WORDS].softmax(dim=0)
     counts = Counter(each.tokens[0] for each in drawn)

@@ -39,28 +39,28 @@ def search_prefixes(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
     finished: list[list[Candidate]] = [[] for _ in range(len(prefixes.sentences))]
     finished_counts = torch.zeros_like(prefixes.sentences)
     while len(prefixes.sentences):
-        # At most `beam` extensions are EOS, so twice as many leave a full beam to go on with.
-        scores, parents, tokens = prefixes.best_extensions(2 * beam)
-        if scores.isnan().any():
+        endings = torch.empty(prefixes.scores.shape, device=prefixes.scores.device)
+        scores, parents, tokens = prefixes.best_extensions(beam, endings)
+        both = torch.cat([endings, scores], dim=1)
+        if both.isnan().any():
             raise ExpectedError(NOT_FINITE)
-        ends = (tokens == EOS) & (scores > -math.inf)
 
         # An EOS counts only among the best `beam`, and only until the sentence has `beam` candidates.
-        counts = finished_counts[prefixes.sentences, None] + ends[:, :beam].cumsum(dim=1)
-        rows, ranks = (ends[:, :beam] & (counts <= beam)).nonzero(as_tuple=True)
-        candidates = map(
-            Candidate, prefixes.tokens_of(rows, parents[rows, ranks]), scores[rows, ranks].tolist()
-        )
-        for sentence, candidate in zip(prefixes.sentences[rows].tolist(), candidates, strict=True):
-            finished[sentence].append(candidate)
-        finished_counts[prefixes.sentences] = counts[:, -1]
+        counts = finished_counts[prefixes.sentences]
+        if ((endings >= scores[:, -1:]) & (endings > -math.inf)).any():
+            best, places = (part[:, :beam] for part in both.sort(dim=1, descending=True, stable=True))
+            ends = (places < endings.shape[1]) & (best > -math.inf)
+            running = counts[:, None] + ends.cumsum(dim=1)
+            rows, ranks = (ends & (running <= beam)).nonzero(as_tuple=True)
+            outputs = prefixes.tokens_of(rows, places[rows, ranks])
+            candidates = map(Candidate, outputs, best[rows, ranks].tolist())
+            for sentence, candidate in zip(prefixes.sentences[rows].tolist(), candidates, strict=True):
+                finished[sentence].append(candidate)
+            counts = finished_counts[prefixes.sentences] = running[:, -1]
 
-        scores, ranks = scores.masked_fill(ends, -math.inf).sort(dim=1, descending=True, stable=True)
-        scores, ranks = scores[:, :beam], ranks[:, :beam]
         # A beam with nothing to hold keeps a score of -inf, and any token that has an embedding.
-        tokens = tokens.gather(1, ranks).masked_fill(scores == -math.inf, EOS)
-        unfinished = (counts[:, -1] < beam) & (scores[:, 0] > -math.inf)
-        prefixes.extend(tokens, scores, unfinished, parents.gather(1, ranks))
+        tokens = tokens.masked_fill(scores == -math.inf, EOS)
+        prefixes.extend(tokens, scores, (counts < beam) & (scores[:, 0] > -math.inf), parents)
     return [sorted(candidates, key=_cost_per_token) for candidates in finished]
 
 

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from amortized_nmt.search.kernels import Keys
 from amortized_nmt.search.network import Network
+from amortized_nmt.search.sublayers import Sublayer
 
 
 class PathCache:
@@ -11,9 +13,9 @@ class PathCache:
     and a beam has the rows of its ancestors among them."""
 
     def __init__(self, network: Network, sentences: int) -> None:
-        assert network.kernels
-        self._kernels, self._heads = network.kernels, network.heads
+        self._network = network
         self._steps: list[list[Tensor]] = [[] for _ in network.decoder_layers]
+        self._addresses: list[list[int]] = [[] for _ in network.decoder_layers]
         self._paths = torch.empty(sentences, 1, 0, dtype=torch.int32)  # (sentences, beams, length)
 
     def add_step(self) -> None:
@@ -21,13 +23,12 @@ class PathCache:
         own = torch.arange(sentences * beams, dtype=torch.int32).view(sentences, beams, 1)
         self._paths = torch.cat([self._paths, own], dim=2)
 
-    def attend(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
-        steps = self._steps[layer]
-        steps.append(keys_values.flatten(0, 1))
-        paths = self._paths.flatten(0, 1)
-        return self._kernels.attend_along(queries.flatten(0, 1), steps, paths, self._heads).view(
-            queries.shape
-        )
+    def attend(self, layer: int, attention: Sublayer, states: Tensor) -> Tensor:
+        sentences, beams, width = states.shape
+        self._steps[layer].append(stored := torch.empty(sentences * beams, 2 * width))
+        (steps := self._addresses[layer]).append(stored.data_ptr())
+        keys = Keys(len(steps), stored=stored, steps=steps, paths=self._paths)
+        return self._network.run_fused(states, attention, keys)
 
     def follow(self, parents: Tensor) -> None:
         self._paths = self._paths.gather(1, parents[..., None].expand(-1, -1, self._paths.shape[2]))
@@ -62,10 +63,11 @@ class PrefixCache:
         self._mask = self.network.attention_mask(self.visible)[:, None]
         self.nodes[:, :, self.visible.shape[2] : self._mask.shape[3]] = 0  # a mask does not hide a NaN
 
-    def attend(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
-        _, beams, used = self.visible.shape
+    def attend(self, layer: int, attention: Sublayer, states: Tensor) -> Tensor:
+        (_, beams, used), (queries, keys_values) = self.visible.shape, attention.queries_and_keys(states)
         self.nodes[layer, :, used - beams : used] = keys_values
-        return self.network.attend(queries, self.nodes[layer, :, : self._mask.shape[3]], self._mask)
+        attended = self.network.attend(queries, self.nodes[layer, :, : self._mask.shape[3]], self._mask)
+        return attention.finish(attended, states)
 
     def follow(self, parents: Tensor) -> None:
         """Beam `i` of sentence `s` now continues what was beam `parents[s, i]`."""

@@ -1,39 +1,55 @@
-"""The compiled kernels of `kernels.c`, for a processor. Only int8 cannot run without them."""
+"""The compiled kernels of the folder `c`, for a processor. Only int8 cannot run without them."""
 
 import ctypes
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 PLAIN, RELU, ADD = range(3)
-_MOST_SHARES = 200_000  # keys times heads or lanes, which lie on a thread's stack
+FEW = 31  # the tokens whose logits `upper_bounds` takes one by one
+_KEY_TYPES = torch.float32, torch.int64, torch.int64, torch.float32, torch.int32
 
 
-class Packed(NamedTuple):
+class Packed:
     """A layer's weights in the order that the kernels read them. Only int8 has scales and totals."""
 
-    weights: Tensor
-    bias: Tensor
-    inputs: int
-    scales: Tensor | None = None
-    totals: Tensor | None = None
-    norm: tuple[Tensor | None, Tensor | None] = (None, None)  # of a layer norm that comes first
+    def __init__(self, inputs: int, outputs: int, *tensors: Tensor | None) -> None:
+        self.inputs, self.outputs, self._tensors = inputs, outputs, tensors
+        self._fields = _struct(*tensors, inputs, outputs)  # C's `Layer`
+        self.address = ctypes.addressof(self._fields)
 
-    def fields(self) -> Any:
-        """As C's `Layer`."""
-        tensors = self.weights, self.bias, self.scales, self.totals, *self.norm
-        return (ctypes.c_int64 * 8)(*_words(*tensors, self.inputs, len(self.bias)))
+
+class PackedSublayer:
+    def __init__(self, enter: Packed, leave: Packed, post_norm: Sequence[Tensor] | None) -> None:
+        assert enter.inputs == leave.outputs
+        self.enter, self.leave, self._norm = enter, leave, post_norm
+        self._fields = _struct(enter.address, leave.address, *(post_norm or (None, None)))
+        self.address = ctypes.addressof(self._fields)
+
+
+class Keys(NamedTuple):
+    """What each sentence attends to, as `Keys` in c/sublayers.h. By default, all its own rows."""
+
+    longest: int  # the most keys, and with `starts` the most rows, of a sentence
+    starts: Tensor | None = None  # (sentences + 1), of states that are (tokens, width)
+    spans: Tensor | None = None  # (sentences, 2)
+    stored: Tensor | None = None  # (..., 2 * width)
+    steps: Sequence[int] = ()  # the address of each step's `stored`
+    paths: Tensor | None = None  # (sentences, beams, longest)
+    causal: bool = False
 
 
 class Kernels:
     def __init__(self, library: Path) -> None:
         self._library = ctypes.CDLL(str(library))
-        self.panel, self.block_rows, self.lanes = (
+        self.panel, self.block_rows, self.share_rows, self.lanes = (
             ctypes.c_int.in_dll(self._library, name).value
-            for name in ("panel_columns", "block_rows", "lanes")
+            for name in ("panel_columns", "block_rows", "share_rows", "lanes")
         )
 
     def _call(self, name: str, *arguments: Tensor | int | None) -> None:
@@ -43,48 +59,72 @@ class Kernels:
     def _multiply(self, name: str, states: Tensor, layer: Packed, kept: int, *arguments: Any) -> None:
         """Calls a kernel that starts with a layer, rows and scratch. A row keeps `kept` floats there."""
         assert states.shape[-1] == layer.inputs and states.dtype == torch.float32
-        span, fields = self.block_rows * (2 * layer.inputs + kept), layer.fields()
+        span = self.block_rows * (2 * layer.inputs + kept)
         rows, scratch = states.numel() // layer.inputs, torch.empty(torch.get_num_threads() * span)
-        self._call(name, ctypes.addressof(fields), states.contiguous(), rows, scratch, span, *arguments)
+        self._call(name, layer.address, states.contiguous(), rows, scratch, span, *arguments)
 
-    def pack(self, weight: Tensor, bias: Tensor, int8: bool = False) -> Packed:
-        """`weight` is (outputs, inputs). Inputs that fill no whole vectors stay in fp32."""
+    def pack(
+        self, weight: Tensor, bias: Tensor, int8: bool = False, norm: Sequence[Tensor] | None = None
+    ) -> Packed:
+        """`weight` is (outputs, inputs), and `norm` a layer norm that comes first.
+
+        Inputs that fill no whole vectors stay in fp32.
+        """
         assert weight.dtype == bias.dtype == torch.float32 and len(weight) == len(bias)
-        bias, inputs = bias.contiguous(), weight.shape[1]
+        (outputs, inputs), spare = weight.shape, -len(weight) % self.panel
+        assert not (norm and inputs % self.lanes)
+        weight, bias = functional.pad(weight, (0, 0, 0, spare)), functional.pad(bias, (0, spare)).contiguous()
+        first = norm or (None, None)
         if not int8 or inputs % self.lanes:
-            return Packed(weight.unflatten(0, (-1, self.panel)).transpose(1, 2).contiguous(), bias, inputs)
+            panels = weight.unflatten(0, (-1, self.panel)).transpose(1, 2).contiguous()
+            return Packed(inputs, outputs, panels, bias, None, None, *first)
         scales = weight.abs().amax(dim=1).clamp_(min=1e-30) / 127
         levels = (weight / scales[:, None]).round_()
         panels = levels.to(torch.int8).reshape(-1, self.panel, inputs // 4, 4).transpose(1, 2).contiguous()
-        return Packed(panels, bias, inputs, scales, levels.sum(dim=1))
+        return Packed(inputs, outputs, panels, bias, scales, levels.sum(dim=1), *first)
 
     def linear(self, states: Tensor, layer: Packed, relu: bool = False, onto: Tensor | None = None) -> Tensor:
         """With `onto`, the product is added to it in place."""
-        shape = (*states.shape[:-1], len(layer.bias))
+        shape = (*states.shape[:-1], layer.outputs)
         out = states.new_empty(shape) if onto is None else onto
         assert out.shape == shape and out.is_contiguous() and out.dtype == torch.float32
         self._multiply("linear", states, layer, 0, out, ADD if onto is not None else RELU if relu else PLAIN)
         return out
 
-    def feed_forward(self, states: Tensor, enter: Packed, leave: Packed) -> Tensor:
-        """Adds `leave(relu(enter(states)))` to the states, in place."""
-        assert states.is_contiguous() and (leave.inputs, len(leave.bias)) == (len(enter.bias), enter.inputs)
-        if states.numel() < self.block_rows * (torch.get_num_threads() - 1) * enter.inputs:
-            return self.linear(self.linear(states, enter, relu=True), leave, onto=states)  # on all threads
-        fields = leave.fields()
-        self._multiply("feed_forward", states, enter, 3 * leave.inputs, ctypes.addressof(fields))
+    def sublayers(
+        self, states: Tensor, attention: PackedSublayer, keys: Keys, heads: int, feed: PackedSublayer | None
+    ) -> Tensor:
+        """Attention and then any feed-forward sublayer, in place. `states` is (sentences, rows, width)."""
+        width, (longest, starts, spans, stored, steps, paths, causal) = attention.enter.inputs, keys
+        assert states.shape[-1] == width and width // heads % self.lanes == 0
+        sentences, rows = states.shape[:2] if starts is None else (starts.shape[0] - 1, longest)
+        for each, dtype in zip((states, starts, spans, stored, paths), _KEY_TYPES, strict=True):
+            assert each is None or (each.dtype == dtype and each.is_contiguous())
+        assert spans is None or spans.shape == (sentences, 2)
+        assert paths is None or (paths.shape == (sentences, rows, longest) and len(steps) == longest)
+        inner, addresses = feed.enter.outputs if feed else 0, _struct(*steps)
+        room = max(2 * self.block_rows * max(width, inner), (longest + self.lanes) * (width + 4 * heads))
+        room += -room % self.lanes
+        span = room + max((self.share_rows + rows) * 4 * width, self.block_rows * inner)
+        fields = _struct(
+            starts, spans, stored, ctypes.addressof(addresses), paths, sentences, rows, longest, causal, heads
+        )
+        layers = attention.address, feed.address if feed else None
+        scratch = torch.empty(torch.get_num_threads() * span)
+        self._call("sublayers", *layers, ctypes.addressof(fields), states, scratch, span, room)
         return states
 
     def log_probabilities(self, states: Tensor, layer: Packed, tokens: Tensor | None = None) -> Tensor:
         """(rows, outputs), or with `tokens` only each row's own."""
-        (rows, _), outputs = states.shape, len(layer.bias)
+        (rows, _), outputs = states.shape, layer.outputs
         out = states.new_empty(rows, outputs) if tokens is None else states.new_empty(rows)
+        assert outputs % self.panel == 0
         if not rows:
             return out
         if tokens is not None:
             assert tokens.shape == (rows,) and 0 <= tokens.min() <= tokens.max() < outputs
             tokens = tokens.long().contiguous()
-        self._multiply("log_probabilities", states, layer, 2 * outputs, tokens, out)
+        self._multiply("log_probabilities", states, layer, 0, tokens, out)
         return out
 
     def best_extensions(
@@ -96,20 +136,40 @@ class Kernels:
         room: Tensor,
         is_blank: Tensor,
         count: int,
+        endings: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Each sentence's best legal totals, then -inf, and their places in (beams × outputs)."""
+        """Each sentence's best legal totals, then -inf, and their places in (beams × outputs).
+
+        With `endings`, EOS is not among them. Each beam's total with it goes there, or -inf if that is
+        illegal or sure to be no better than they are.
+        """
         sentences, beams, _ = states.shape
         assert (
             sentences and so_far.shape == has_text.shape == (sentences, beams) and room.shape == (sentences,)
         )
-        assert (so_far.dtype, room.dtype) == (torch.float32, torch.int64) and len(is_blank) == len(layer.bias)
-        assert has_text.dtype == is_blank.dtype == torch.bool and count > 0
+        assert (so_far.dtype, room.dtype) == (torch.float32, torch.int64) and len(is_blank) == layer.outputs
+        assert (
+            has_text.dtype == is_blank.dtype == torch.bool and count > 0 and layer.outputs % self.panel == 0
+        )
         scores, places = torch.empty(sentences, count), torch.empty(sentences, count, dtype=torch.int64)
         rules = (each.contiguous() for each in (so_far, has_text, room, is_blank))
-        self._multiply(
-            "best_extensions", states, layer, 2 * len(layer.bias), *rules, scores, places, beams, count
-        )
+        assert endings is None or (endings.shape, endings.dtype) == (so_far.shape, torch.float32)
+        kept = layer.inputs + 2 * layer.outputs
+        self._multiply("best_extensions", states, layer, kept, *rules, scores, places, endings, beams, count)
         return scores, places
+
+    def upper_bounds(
+        self, states: Tensor, rows: Tensor, few: Tensor, output: Tensor, output_sum: Tensor
+    ) -> Tensor:
+        """As `_upper_bounds` in pruning.py. `output` is (words, width)."""
+        (candidates, positions, width), words = states.shape, output.shape[0]
+        assert few.shape[1:] == (positions, FEW) and words > FEW and width % self.lanes == 0
+        assert few.dtype == rows.dtype == torch.int64 and states.dtype == output.dtype == torch.float32
+        out, given = torch.empty(candidates, positions), (states, rows, few, output, output_sum)
+        self._call(
+            "upper_bounds", *(each.contiguous() for each in given), out, candidates, positions, width, words
+        )
+        return out
 
     def smoothed_gradient(
         self, logits: Tensor, targets: Tensor, each_word: float, on_target: float
@@ -133,51 +193,20 @@ class Kernels:
         self._call("layer_norm", states.contiguous(), scale, shift, out, states.numel() // width, width)
         return out
 
-    def can_attend(self, width: int, heads: int, keys: int) -> bool:
-        return width // heads % self.lanes == 0 and keys * max(heads, self.lanes) <= _MOST_SHARES
-
-    def attend(
-        self, queries: Tensor, keys_values: Tensor, visible: Tensor, heads: int, owners: Tensor | None = None
-    ) -> Tensor:
-        """`visible` broadcasts to (sentences, 1, queries, keys). `owners` picks each one's row of keys."""
-        (sentences, rows, width), keys = queries.shape, keys_values.shape[1]
-        assert keys_values.shape[2] == 2 * width and self.can_attend(width, heads, keys)
-        if owners is None:
-            assert len(keys_values) == sentences
-        else:
-            assert owners.shape == (sentences,) and owners.dtype == torch.int64 and owners.is_contiguous()
-            assert 0 <= owners.min() <= owners.max() < len(keys_values)
-        assert visible.dtype == torch.bool and queries.dtype == keys_values.dtype == torch.float32
-        strided: list[Tensor | int] = []
-        for each in (queries, keys_values, visible.expand(sentences, 1, rows, keys)[:, 0]):
-            each = each if each.stride(2) == 1 else each.contiguous()
-            strided += [each, each.stride(0), each.stride(1)]
-        out = queries.new_empty(queries.shape)
-        self._call("attend", *strided, owners, out, sentences, rows, keys, width, heads)
-        return out
-
-    def attend_along(self, queries: Tensor, steps: list[Tensor], paths: Tensor, heads: int) -> Tensor:
-        """Each of `queries`, (rows, width), sees row `paths[row, t]` of the keys and values `steps[t]`."""
-        rows, width = queries.shape
-        assert paths.shape == (rows, len(steps)) and paths.dtype == torch.int32 and paths.is_contiguous()
-        assert steps[-1].shape[1] == 2 * width and queries.stride(1) == steps[-1].stride(1) == 1
-        assert all(len(step) == 1 or step.stride(0) == 3 * width for step in steps)  # beside their queries
-        assert self.can_attend(width, heads, len(steps)) and queries.dtype == torch.float32
-        addresses, out = (ctypes.c_int64 * len(steps))(*_words(*steps)), queries.new_empty(rows, width)
-        given = queries, queries.stride(0), ctypes.addressof(addresses), 3 * width, paths
-        self._call("attend_along", *given, out, rows, len(steps), width, heads)
-        return out
-
 
 def _words(*arguments: Tensor | int | None) -> list[int]:
     return [each.data_ptr() if isinstance(each, Tensor) else each or 0 for each in arguments]
 
 
+def _struct(*fields: Tensor | int | None) -> Any:
+    return (ctypes.c_int64 * len(fields))(*_words(*fields))
+
+
 def load_kernels(instructions: str) -> Kernels | None:
     """A library is named after its source, so one that was built from an earlier source is never loaded."""
-    source = Path(__file__).with_suffix(".c")
-    checksum = hashlib.sha256(source.read_bytes()).hexdigest()[:12]
-    library = source.with_name(f"kernels-{instructions}-{checksum}.so")
+    parts = sorted(Path(__file__).with_name("c").glob("*.[ch]"))
+    checksum = hashlib.sha256(b"".join(map(Path.read_bytes, parts))).hexdigest()[:12]
+    library = Path(__file__).with_name(f"kernels-{instructions}-{checksum}.so")
     return Kernels(library) if library.exists() else None
 
 

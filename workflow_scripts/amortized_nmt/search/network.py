@@ -11,19 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from amortized_nmt.search.kernels import KERNELS, Kernels
+from amortized_nmt.search.kernels import KERNELS, Kernels, Keys
+from amortized_nmt.search.sublayers import Norm, Projection, Sublayer, usable
 from amortized_nmt.tokens import PAD
 
 _KEY_STEP = 16
-_LONGEST_PATH = 2048  # more tokens than any output has
 _PANEL = 64  # the kernels' widest
 _ENCODER_BLOCK = 1024  # tokens whose states stay in a processor's cache
 _GROUP_STEP = 32  # torch takes maxima of this many columns at once, and of any others one by one
-
-
-def _usable(kernels: Kernels | None) -> Kernels | None:
-    """They have no backward pass."""
-    return kernels if torch.is_inference_mode_enabled() else None
 
 
 def sinusoids(length: int, width: int) -> Tensor:
@@ -32,67 +27,6 @@ def sinusoids(length: int, width: int) -> Tensor:
     frequencies = torch.exp(torch.arange(half) * -(math.log(10_000) / (half - 1)))
     angles = torch.arange(PAD + 1, PAD + 1 + length)[:, None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], dim=1)
-
-
-class Norm(NamedTuple):
-    weight: Tensor
-    bias: Tensor
-    kernels: Kernels | None
-
-    def normalise(self, states: Tensor) -> Tensor:
-        if (kernels := _usable(self.kernels)) and len(self.weight) % kernels.lanes == 0:
-            return kernels.layer_norm(states, self.weight, self.bias)
-        return functional.layer_norm(states, self.weight.shape, self.weight, self.bias)
-
-
-class Projection:
-    def __init__(
-        self, weight: Tensor, bias: Tensor, kernels: Kernels | None, int8: bool, norm: Norm | None = None
-    ) -> None:
-        """`norm` comes before the product."""
-        self.weight, self.bias, self._norm = weight, bias, norm
-        fits = kernels and len(weight) % kernels.panel == 0 and not (norm and weight.shape[1] % kernels.lanes)
-        self.kernels = kernels if fits else None
-        if self.kernels:
-            self.packed = self.kernels.pack(weight, bias, int8)._replace(
-                norm=norm[:2] if norm else (None, None)
-            )
-
-    def project(self, states: Tensor, relu: bool = False) -> Tensor:
-        if kernels := _usable(self.kernels):
-            return kernels.linear(states, self.packed, relu)
-        states = self._norm.normalise(states) if self._norm else states
-        product = functional.linear(states, self.weight, self.bias)
-        return product.relu_() if relu else product
-
-    def add_to(self, residual: Tensor, states: Tensor) -> Tensor:
-        """In place, unless a backward pass will read the residual again."""
-        if kernels := _usable(self.kernels):
-            return kernels.linear(states, self.packed, onto=residual.contiguous())
-        product = self.project(states)
-        return residual.add_(product) if torch.is_inference_mode_enabled() else residual + product
-
-
-class Sublayer(NamedTuple):
-    """Attention or feed-forward: `residual + leave(mix(enter(states)))`. A pre-norm is part of `enter`."""
-
-    enter: Projection
-    leave: Projection
-    post_norm: Norm | None
-
-    def finish(self, mixed: Tensor, residual: Tensor) -> Tensor:
-        return self._normalised(self.leave.add_to(residual, mixed))
-
-    def feed(self, states: Tensor) -> Tensor:
-        """The whole of a feed-forward one."""
-        if self.enter.kernels and (kernels := _usable(self.leave.kernels)):
-            return self._normalised(
-                kernels.feed_forward(states.contiguous(), self.enter.packed, self.leave.packed)
-            )
-        return self.finish(self.enter.project(states, relu=True), states)
-
-    def _normalised(self, states: Tensor) -> Tensor:
-        return self.post_norm.normalise(states) if self.post_norm else states
 
 
 class DecoderLayer(NamedTuple):
@@ -104,13 +38,13 @@ class DecoderLayer(NamedTuple):
 class EncodedSources(NamedTuple):
     """What the decoder needs of the sources: once a sentence, however many beams read it."""
 
-    keys_values: list[Tensor]  # for each layer: (sentences, padded source length, 2 * width)
-    mask: Tensor  # (sentences, 1, 1, padded source length), from `attention_mask`
-    owners: Tensor | None = None  # each sentence's row of `keys_values`, once some have left
+    keys_values: list[Tensor]  # for each layer: (sentences, padded length, 2 * width), or fused (tokens, ...)
+    places: Tensor  # a mask, (sentences, 1, 1, padded length); or fused, each one's first token and length
+    longest: int
 
 
-SelfAttention = Callable[[int, Tensor, Tensor], Tensor]
-"""(layer number, queries, their own keys and values) -> attended values."""
+SelfAttention = Callable[[int, Sublayer, Tensor], Tensor]
+"""(layer number, its self-attention, states) -> the states after it."""
 
 
 class Network:
@@ -182,6 +116,7 @@ class Network:
 
         output = tensor("decoder.output_projection.weight")
         self.vocabulary_size, self.width = output.shape
+        self._heads_fill_vectors = bool(self.kernels and self.width // heads % self.kernels.lanes == 0)
         self.output_sum = output.sum(dim=0, dtype=torch.float32)
         # Beam search takes maxima over groups of about 32 tokens, so the vocabulary is padded to fill them.
         self.groups = _GROUP_STEP * max(1, round(self.vocabulary_size / 32 / _GROUP_STEP))
@@ -223,51 +158,65 @@ class Network:
 
     def padded_keys(self, count: int) -> int:
         """On a processor, torch's attention is up to four times as fast when its keys fill whole vectors."""
-        return count + -count % _KEY_STEP if self.device.type == "cpu" and not self.kernels else count
+        return count + -count % _KEY_STEP if self.device.type == "cpu" else count
 
     def attention_mask(self, visible: Tensor) -> Tensor:
-        """(..., keys) -> (..., padded keys): for the kernels as it is, and for torch 0 or -inf."""
-        if self.kernels:
-            return visible
+        """(..., keys) -> (..., padded keys), 0 or -inf."""
         spare = self.padded_keys(visible.shape[-1]) - visible.shape[-1]
         return torch.where(functional.pad(visible, (0, spare)), 0.0, -math.inf).to(self.dtype)
 
     @property
-    def attends_in_place(self) -> bool:
-        """Whether attention can pick its sentences' keys, so that nothing is copied when some leave."""
-        return bool(
-            (kernels := _usable(self.kernels)) and kernels.can_attend(self.width, self.heads, _LONGEST_PATH)
+    def fused(self) -> bool:
+        """Whether whole sublayers run in the kernels, which read keys where they lie and need no padding."""
+        return self._heads_fill_vectors and torch.is_inference_mode_enabled()
+
+    def run_fused(
+        self, states: Tensor, attention: Sublayer, keys: Keys, feed: Sublayer | None = None
+    ) -> Tensor:
+        assert self.kernels
+        return self.kernels.sublayers(
+            states, attention.packed, keys, self.heads, feed.packed if feed else None
         )
 
     def select(self, sources: EncodedSources, kept: Tensor) -> EncodedSources:
-        mask = sources.mask.index_select(0, kept)
-        if self.attends_in_place:
-            return EncodedSources(
-                sources.keys_values, mask, kept if sources.owners is None else sources.owners[kept]
-            )
-        return EncodedSources([layer.index_select(0, kept) for layer in sources.keys_values], mask)
+        keys_values = [each if self.fused else each.index_select(0, kept) for each in sources.keys_values]
+        return EncodedSources(keys_values, sources.places.index_select(0, kept), sources.longest)
 
-    def attend(
-        self, queries: Tensor, keys_values: Tensor, mask: Tensor, owners: Tensor | None = None
-    ) -> Tensor:
-        """(sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
-        if (kernels := _usable(self.kernels)) and kernels.can_attend(self.width, self.heads, mask.shape[-1]):
-            return kernels.attend(queries, keys_values, mask, self.heads, owners)
-        keys_values = keys_values if owners is None else keys_values[owners]
+    def attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
+        """In torch: (sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
         keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         by_head = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
         attended = functional.scaled_dot_product_attention(by_head, keys, values, mask)
         return attended.transpose(1, 2).flatten(2)
 
-    def attend_causally(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
-        """Self-attention of a target's last positions, over all of it so far."""
+    def attend_to_earlier(self, queries: Tensor, keys_values: Tensor) -> Tensor:
+        """In torch: a target's last positions attend to all of it so far."""
         count, keys = queries.shape[1], keys_values.shape[1]
         earlier = torch.ones(count, keys, dtype=torch.bool, device=self.device).tril(keys - count)
         return self.attend(queries, self.pad_keys(keys_values), self.attention_mask(earlier))
 
+    def attend_causally(self, layer: int, attention: Sublayer, states: Tensor) -> Tensor:
+        """The self-attention of whole targets."""
+        if self.fused:
+            return self.run_fused(states, attention, Keys(states.shape[1], causal=True))
+        return attention.finish(self.attend_to_earlier(*attention.queries_and_keys(states)), states)
+
+    def attend_within(self, attention: Sublayer, states: Tensor, real: Tensor) -> Tensor:
+        """A self-attention in which each position sees all the `real` ones, which come first."""
+        if self.fused:
+            return self.run_fused(states, attention, Keys(real.shape[1], spans=_spans(real)))
+        queries, keys_values = attention.queries_and_keys(states)
+        mask = self.attention_mask(real)[:, None, None]
+        return attention.finish(self.attend(queries, self.pad_keys(keys_values), mask), states)
+
     def encode(self, sources: Tensor) -> EncodedSources:
         """`sources` is (sentences, length), each ending in EOS and padded on the right."""
         real, rows = sources != PAD, max(1, _ENCODER_BLOCK // sources.shape[1])
+        if self.fused:
+            sentences, places = real.nonzero(as_tuple=True)
+            states = functional.embedding(sources[sentences, places], self.source_embeddings)
+            states += functional.embedding(places, self.positions(real.shape[1], "encoder"))
+            return self.keys_and_values(self._fused_encoder(states, real), real)
         if self.device.type != "cpu" or len(sources) <= 3 * rows:
             return self.encode_embedded(functional.embedding(sources, self.source_embeddings), real)
         # Neighbours have similar lengths, so a block cut to its own longest has next to no padding.
@@ -277,25 +226,35 @@ class Network:
             block = slice(start, start + rows), slice(int(real[start : start + rows].sum(dim=1).max()))
             for whole, part in zip(keys_values, self.encode(sources[block]).keys_values, strict=True):
                 whole[block] = part[:, block[1]]
-        return EncodedSources(keys_values, self.attention_mask(real)[:, None, None])
+        return EncodedSources(keys_values, self.attention_mask(real)[:, None, None], real.shape[1])
 
     def encode_embedded(self, embedded: Tensor, real: Tensor) -> EncodedSources:
         return self.keys_and_values(self.encoder_states(embedded, real), real)
 
     def encoder_states(self, embedded: Tensor, real: Tensor) -> Tensor:
-        mask = self.attention_mask(real)[:, None, None]
         states = embedded + self.positions(real.shape[1], "encoder")
+        if self.fused:
+            states[real] = self._fused_encoder(states[real], real)
+            return states
         for attention, feed_forward in self.encoder_layers:
-            queries, keys_values = self._split(attention.enter.project(states))
-            states = attention.finish(self.attend(queries, self.pad_keys(keys_values), mask), states)
-            states = feed_forward.feed(states)
+            states = feed_forward.feed(self.attend_within(attention, states, real))
+        return self.encoder_norm.normalise(states) if self.encoder_norm else states
+
+    def _fused_encoder(self, states: Tensor, real: Tensor) -> Tensor:
+        """`states` is (real tokens, width)."""
+        keys = Keys(real.shape[1], starts=functional.pad(real.sum(dim=1).cumsum(dim=0), (1, 0)))
+        for attention, feed_forward in self.encoder_layers:
+            self.run_fused(states, attention, keys, feed_forward)
         return self.encoder_norm.normalise(states) if self.encoder_norm else states
 
     def keys_and_values(self, encoder_states: Tensor, real: Tensor) -> EncodedSources:
-        return EncodedSources(
-            [self.pad_keys(layer.project(encoder_states)) for layer in self._source_keys_values],
-            self.attention_mask(real)[:, None, None],
-        )
+        """The states are padded or, if fused, may be those of the real tokens alone."""
+        if self.fused:
+            states = encoder_states[real] if encoder_states.dim() == 3 else encoder_states
+            keys_values = [layer.project(states) for layer in self._source_keys_values]
+            return EncodedSources(keys_values, _spans(real), real.shape[1])
+        keys_values = [self.pad_keys(layer.project(encoder_states)) for layer in self._source_keys_values]
+        return EncodedSources(keys_values, self.attention_mask(real)[:, None, None], real.shape[1])
 
     def decode(
         self,
@@ -320,23 +279,25 @@ class Network:
         rows: Tensor | None = None,
     ) -> Tensor:
         """`states` are embeddings with their positions added."""
-        for number, layer in enumerate(self.decoder_layers):
-            attended = self_attention(number, *self._split(layer.self_attention.enter.project(states)))
-            states = layer.self_attention.finish(attended, states)
-            if layer.source_attention:
-                queries = layer.source_attention.enter.project(states)
-                if number == 0 and rows is not None:
-                    states, queries = states.index_select(0, rows), queries.index_select(0, rows)
-                attended = self.attend(queries, sources.keys_values[number], sources.mask, sources.owners)
-                states = layer.source_attention.finish(attended, states)
-            elif number == 0 and rows is not None:
+        for number, (own, reading, feed_forward) in enumerate(self.decoder_layers):
+            states = self_attention(number, own, states)
+            if number == 0 and rows is not None:
                 states = states.index_select(0, rows)
-            states = layer.feed_forward.feed(states)
+            if reading and self.fused:
+                keys = Keys(sources.longest, spans=sources.places, stored=sources.keys_values[number])
+                states = self.run_fused(states, reading, keys, feed_forward)
+                continue
+            if reading:
+                queries = reading.enter.project(states)
+                states = reading.finish(
+                    self.attend(queries, sources.keys_values[number], sources.places), states
+                )
+            states = feed_forward.feed(states)
         return self.decoder_norm.normalise(states) if self.decoder_norm else states
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         """(rows, width) -> (rows, padded vocabulary), in fp32 whatever the network's precision."""
-        if kernels := _usable(self.kernels):
+        if kernels := usable(self.kernels):
             return kernels.log_probabilities(states, self.packed_output)
         logits = (states @ self.output).float()
         logits[:, self.vocabulary_size :] = -math.inf
@@ -347,7 +308,7 @@ class Network:
 
         Only one block's distributions exist at a time.
         """
-        if kernels := _usable(self.kernels):
+        if kernels := usable(self.kernels):
             picked = kernels.log_probabilities(states, self.packed_output, tokens)
         else:
             blocks = zip(
@@ -362,5 +323,8 @@ class Network:
             return keys_values
         return torch.cat([keys_values, keys_values.new_zeros(sentences, spare, width)], dim=1)
 
-    def _split(self, projected: Tensor) -> tuple[Tensor, Tensor]:
-        return projected[..., : self.width], projected[..., self.width :]
+
+def _spans(real: Tensor) -> Tensor:
+    """(sentences, 2): where each one starts among the real tokens, and its length."""
+    lengths = real.sum(dim=1)
+    return torch.stack([lengths.cumsum(dim=0) - lengths, lengths], dim=1)

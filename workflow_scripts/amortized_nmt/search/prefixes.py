@@ -30,7 +30,7 @@ def forbid_illegal(scores: Tensor, has_text: Tensor, room: Tensor | None, is_bla
     return scores
 
 
-def _best_totals(options: Tensor, so_far: Tensor, groups: int, count: int) -> tuple[Tensor, Tensor]:
+def best_totals(options: Tensor, so_far: Tensor, groups: int, count: int) -> tuple[Tensor, Tensor]:
     """The best of `options` (sentences, beams, vocabulary) plus `so_far`, and their places in the last two.
 
     They all lie in the `count` groups of tokens with the highest maxima. Taking maxima is far
@@ -61,9 +61,7 @@ class Prefixes:
         self._smallest_cap = min(caps)
         self._caps = torch.tensor(caps, device=device)
         self._sources = network.encode(pad(sources, device))
-        self._cache = (
-            PathCache(network, count) if network.attends_in_place else PrefixCache(network, count, beam)
-        )
+        self._cache = PathCache(network, count) if network.fused else PrefixCache(network, count, beam)
         self._has_text = torch.zeros(count, 1, dtype=torch.bool, device=device)
         self.sentences = torch.arange(count, device=device)  # the place of each in `sources`
         self.tokens = torch.full((count, 1, 1), EOS, device=device)  # (sentences, beams, 1 + length)
@@ -86,21 +84,26 @@ class Prefixes:
         room = None if self.length + 1 < self._smallest_cap else self._caps[block, None] - self.length
         return forbid_illegal(scores, has_text, room, self.network.is_blank)
 
-    def best_extensions(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Advance, and give the scores, parent beams and tokens of each sentence's best, in order."""
+    def best_extensions(self, count: int, endings: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Advance, and give the scores, parent beams and tokens of each sentence's best, in order.
+
+        With `endings`, (sentences, beams), EOS is not among them, and each beam's score with it goes there.
+        One that is no better than all of them may be given as -inf.
+        """
         network, states = self.network, self.advance()
         if network.kernels and states.shape[2] == network.width:  # an ensemble's states are wider
             rules = self._has_text, self._caps - self.length, network.is_blank
             scores, places = network.kernels.best_extensions(
-                states, network.packed_output, self.scores, *rules, count
+                states, network.packed_output, self.scores, *rules, count, endings
             )
         else:
-            rows = max(1, network.output_block_rows // states.shape[1])
-            blocks = (slice(start, start + rows) for start in range(0, len(states), rows))
-            found = [
-                _best_totals(self.next_token_scores(states, block), self.scores[block], network.groups, count)
-                for block in blocks
-            ]
+            rows, found = max(1, network.output_block_rows // states.shape[1]), []
+            for block in (slice(start, start + rows) for start in range(0, len(states), rows)):
+                options = self.next_token_scores(states, block)
+                if endings is not None:
+                    endings[block] = self.scores[block] + options[..., EOS]
+                    options[..., EOS] = -math.inf
+                found.append(best_totals(options, self.scores[block], network.groups, count))
             scores, places = (torch.cat(part) for part in zip(*found, strict=True))
         return scores, places // network.output.shape[1], places % network.output.shape[1]
 

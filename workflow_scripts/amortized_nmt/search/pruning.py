@@ -21,8 +21,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.batching import pad, run_in_batches, unpad
+from amortized_nmt.search.kernels import FEW, Keys
 from amortized_nmt.search.memory import tokens_that_fit
 from amortized_nmt.search.network import Network
+from amortized_nmt.search.prefixes import best_totals
 from amortized_nmt.search.scoring import (
     forced_states,
     run_on_pairs,
@@ -32,9 +34,9 @@ from amortized_nmt.search.scoring import (
     whole_sentence_budget,
 )
 from amortized_nmt.search.stepwise import NOT_FINITE
+from amortized_nmt.search.sublayers import Sublayer
 from amortized_nmt.tokens import PAD, Candidate, Tokens
 
-_RIVALS = 31
 _STAGES = (0, 0.5, 0.75, 1)  # shares of the source after which candidates are dropped
 _BATCH_FACTOR = 2  # a stage has a part of each sentence
 _MARGIN = 1e-3  # nats of reward, times 1 + γ: more than fp32's rounding, so that it decides nothing
@@ -96,10 +98,14 @@ def _with_rivals(network: Network, outputs: list[Tokens], wanted: list[Tokens]) 
     real, scores, rivals = targets != PAD, [], []
     blocks = (each.split(network.output_block_rows) for each in (states[real], targets[real][:, None]))
     for block, tokens in zip(*blocks, strict=True):
-        options = network.log_probabilities(block)[:, : network.vocabulary_size]
+        options = network.log_probabilities(block)
         scores.append(options.gather(1, tokens))
-        others = options.scatter_(1, tokens, -torch.inf).topk(min(_RIVALS, options.shape[1] - 1), dim=1)
-        rivals.append(torch.cat([tokens, others.indices], dim=1))
+        others, count = (
+            options.scatter_(1, tokens, -torch.inf)[:, None],
+            min(FEW, network.vocabulary_size) - 1,
+        )
+        _, likeliest = best_totals(others, options.new_zeros(tokens.shape), network.groups, count)
+        rivals.append(torch.cat([tokens, likeliest], dim=1))
     totals = (
         torch.zeros(real.shape, device=network.device).masked_scatter_(real, torch.cat(scores)).sum(dim=1)
     )
@@ -113,18 +119,25 @@ def _with_rivals(network: Network, outputs: list[Tokens], wanted: list[Tokens]) 
 class _EarlierStages:
     """The decoder's self-attention, over the positions of this stage and those before it."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
-        self.layers: dict[int, Tensor] = {}  # the first is by distinct target, and the others by candidate
+    def __init__(self, network: Network, targets: int, candidates: int, length: int) -> None:
+        self.network, self.length, self.done = network, length, 0
+        # The first layer is by distinct target, and the others by candidate.
+        counts = [targets, *[candidates] * (len(network.decoder_layers) - 1)]
+        self.layers = [network.output.new_empty(count, length, 2 * network.width) for count in counts]
+        self.rows = [torch.arange(count, device=network.device) for count in (targets, candidates)]
 
-    def attend(self, layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
-        if layer in self.layers:
-            keys_values = torch.cat([self.layers[layer], keys_values], dim=1)
-        self.layers[layer] = keys_values
-        return self.network.attend_causally(layer, queries, keys_values)
+    def attend(self, layer: int, attention: Sublayer, states: Tensor) -> Tensor:
+        stored, rows, seen = self.layers[layer], self.rows[layer > 0], self.done + states.shape[1]
+        if self.network.fused:
+            spans = torch.stack([rows * self.length, torch.full_like(rows, seen)], dim=1)
+            return self.network.run_fused(
+                states, attention, Keys(seen, spans=spans, stored=stored, causal=True)
+            )
+        queries, stored[rows, self.done : seen] = attention.queries_and_keys(states)
+        return attention.finish(self.network.attend_to_earlier(queries, stored[rows, :seen]), states)
 
-    def keep(self, candidates: Tensor) -> None:
-        self.layers = {layer: own[candidates] if layer else own for layer, own in self.layers.items()}
+    def go_on(self, done: int, candidates: Tensor) -> None:
+        self.done, self.rows[1] = done, candidates
 
 
 class _Contest:
@@ -173,7 +186,8 @@ class _Contest:
     def _bound(self, can_win: Callable[[Tensor], Tensor]) -> Tensor:
         """Runs the decoder in stages, and gives those that last through them all."""
         network, length = self.network, self.wanted.shape[1]
-        encoded, earlier = network.encode(self.outputs), _EarlierStages(network)
+        encoded = network.encode(self.outputs)
+        earlier = _EarlierStages(network, len(self.wanted), len(self.rows), length)
         previous, positions = shifted(self.wanted), network.positions(length)
         alive = torch.arange(len(self.rows), device=network.device)
         for stage in starmap(slice, pairwise(sorted({round(share * length) for share in _STAGES}))):
@@ -186,7 +200,7 @@ class _Contest:
             if not len(alive := alive[kept]):
                 break
             encoded = network.select(encoded, kept)
-            earlier.keep(kept)
+            earlier.go_on(stage.stop, alive)
         return alive
 
     def _score(self, among: Tensor) -> None:
@@ -199,6 +213,9 @@ class _Contest:
 
 def _upper_bounds(network: Network, states: Tensor, rows: Tensor, few: Tensor) -> Tensor:
     """Of the log-probability of each position's first token in `few`, (targets, positions, n)."""
+    if network.fused and network.kernels and network.vocabulary_size > FEW:
+        output = network.output.T[: network.vocabulary_size]
+        return network.kernels.upper_bounds(states, rows, few, output, network.output_sum)
     weights, others = functional.embedding(few, network.output.T), network.vocabulary_size - few.shape[2]
     if others:
         mean = (network.output_sum - weights.sum(dim=2, keepdim=True, dtype=torch.float32)) / others

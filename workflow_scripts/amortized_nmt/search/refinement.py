@@ -13,6 +13,7 @@ from amortized_nmt.search.batching import pad, run_in_batches
 from amortized_nmt.search.network import EncodedSources, Network
 from amortized_nmt.search.scoring import whole_sentence_budget
 from amortized_nmt.search.stepwise import NOT_FINITE
+from amortized_nmt.search.sublayers import Sublayer
 from amortized_nmt.tokens import BOS, EOS, MASK, PAD, RESERVED_IDS, Candidate, LengthCap, Tokens, length_cap
 
 ENDS = 2  # the length head counts BOS and EOS
@@ -163,14 +164,11 @@ def _fill(
 def _states(network: Network, context: EncodedSources, canvas: Tensor) -> Tensor:
     """A sentence's lengths read its source together, and each attends to itself alone."""
     sentences, lengths, positions = canvas.shape
-    mask = network.attention_mask(canvas.flatten(0, 1) != PAD)[:, None, None]
+    real = canvas.flatten(0, 1) != PAD
 
-    def attend_within(layer: int, queries: Tensor, keys_values: Tensor) -> Tensor:
-        queries, keys_values = (
-            each.reshape(sentences * lengths, positions, -1) for each in (queries, keys_values)
-        )
-        attended = network.attend(queries, network.pad_keys(keys_values), mask)
-        return attended.reshape(sentences, lengths * positions, -1)
+    def attend_within(layer: int, attention: Sublayer, states: Tensor) -> Tensor:
+        apart = states.reshape(sentences * lengths, positions, -1)
+        return network.attend_within(attention, apart, real).reshape(states.shape)
 
     places = network.positions(positions).repeat(lengths, 1)
     return network.decode(canvas.flatten(1), places, context, attend_within).unflatten(1, canvas.shape[1:])

@@ -1,0 +1,11 @@
+/* Kernels for a processor. hatch_build.py compiles them for AVX-512 (LANES 16) and AVX2 (LANES 8).
+   kernels.py checks the shapes. A row's result never depends on the other sentences of its batch.
+   Each part uses only those above it. */
+#include "vectors.h"
+#include "products.h"
+#include "softmax.h"
+#include "extensions.h"
+#include "attention.h"
+#include "sublayers.h"
+
+const int panel_columns = PANEL, block_rows = BLOCK_ROWS, share_rows = SHARE_ROWS, lanes = LANES;

@@ -1,0 +1,187 @@
+/* Linear layers in fp32 and int8, with their norms. */
+#define TILE_ROWS 6
+#define TILE_VECTORS (LANES / 4) /* a tile's sums fill three quarters of the registers */
+#define PANEL (TILE_VECTORS * LANES)
+#define BLOCK_ROWS 48            /* that pass by one panel of weights while it is in cache */
+
+enum { PLAIN, RELU, ADD };
+
+/* In fp32, `weights` is (outputs / PANEL, inputs, PANEL) and `scales` is null. In int8 it is (outputs / PANEL,
+   inputs / 4, PANEL, 4), with each output's scale in `scales` and the sum of its weights in `totals`.
+   With `norm_scale`, inputs pass through a layer norm first. */
+typedef struct {
+    const void *weights;
+    const float *bias, *scales, *totals, *norm_scale, *norm_shift;
+    count inputs, outputs;
+} Layer;
+
+/* At most BLOCK_ROWS rows, as a layer reads them: floats, or bytes with x ≈ step · byte + low. */
+typedef struct {
+    const void *in;
+    count rows;
+    float steps[BLOCK_ROWS], lows[BLOCK_ROWS];
+} Inputs;
+
+/* Each step is taken for all rows before the next, so that the processor has work that need not wait. */
+static void normalise(const float *in, const float *scale, const float *shift, float *out, count rows, count width) {
+    float means[BLOCK_ROWS], gains[BLOCK_ROWS];
+    for (count row = 0; row < rows; row++) {
+        vector sums = {0};
+        for (count i = 0; i < width; i += LANES) sums += AT(in + row * width + i);
+        means[row] = sum_of(sums) / width;
+    }
+    for (count row = 0; row < rows; row++) {
+        const float *x = in + row * width;
+        vector squares = {0};
+        for (count i = 0; i < width; i += LANES) squares += (AT(x + i) - means[row]) * (AT(x + i) - means[row]);
+        gains[row] = 1 / sqrtf(sum_of(squares) / width + 1e-5f);
+    }
+    for (count row = 0; row < rows; row++)
+        for (count i = 0; i < width; i += LANES)
+            AT(out + row * width + i) = (AT(in + row * width + i) - means[row]) * gains[row] * AT(scale + i) + AT(shift + i);
+}
+
+/* Bytes stop at 127, so that a pair of products never overflows the 16 bits that AVX2 gives it. */
+static void quantise(const float *in, uint8_t *out, Inputs *block, count width) {
+    float gains[BLOCK_ROWS];
+    for (count row = 0; row < block->rows; row++) {
+        const float *x = in + row * width;
+        vector highs = AT(x), lows = AT(x), zeros = {0};
+        for (count i = 0; i < width; i += LANES)
+            highs = larger(highs, AT(x + i)), lows = WIDE(min_ps)(lows, AT(x + i)), zeros += AT(x + i) - AT(x + i);
+        float low = -largest_of(-lows), step = (largest_of(highs) - low) / 127;
+        block->steps[row] = step, gains[row] = step > 0 ? 1 / step : 0;
+        block->lows[row] = ANY_NAN(zeros) ? NAN : low;
+    }
+    for (count row = 0; row < block->rows; row++) {
+        float low = block->lows[row], gain = gains[row];
+        for (count i = row * width; i < (row + 1) * width; i += LANES) {
+            integers levels = __builtin_convertvector((AT(in + i) - low) * gain + 0.5f, integers);
+#if LANES == 16
+            _mm_storeu_si128((__m128i *)(out + i), _mm512_cvtepi32_epi8((packed)levels));
+#else
+            __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((packed)levels), _mm256_extracti128_si256((packed)levels, 1));
+            _mm_storel_epi64((__m128i *)(out + i), _mm_packus_epi16(shorts, shorts));
+#endif
+        }
+    }
+}
+
+/* `room` has 2 · BLOCK_ROWS · inputs floats. */
+static void prepare(Inputs *block, const Layer *p, const float *in, count rows, float *room) {
+    float *normalised = room + BLOCK_ROWS * p->inputs;
+    block->rows = rows;
+    if (p->norm_scale) normalise(in, p->norm_scale, p->norm_shift, normalised, rows, p->inputs), in = normalised;
+    if (p->scales) quantise(in, (uint8_t *)room, block, p->inputs), in = room;
+    block->in = in;
+}
+
+/* Each lane gains the products of its four bytes. */
+INLINE integers add_products(integers sums, integers levels, integers weights) {
+#ifdef __AVX512VNNI__
+    return (integers)_mm512_dpbusd_epi32((packed)sums, (packed)levels, (packed)weights);
+#else
+    return sums + (integers)WIDE(madd_epi16)(WIDE(maddubs_epi16)((packed)levels, (packed)weights), WIDE(set1_epi16)(1));
+#endif
+}
+
+#define EACH_SUM(rows) \
+    UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int part = 0; part < TILE_VECTORS; part++)
+
+/* Nothing is written until all is read, since a write could change anything for all that the compiler knows. */
+INLINE void store(vector sums[TILE_ROWS][TILE_VECTORS], const int rows, float *out, count stride, int finish) {
+    if (finish == RELU) EACH_SUM(rows) sums[row][part] = larger(sums[row][part], (vector){0});
+    if (finish == ADD) EACH_SUM(rows) sums[row][part] += AT(out + row * stride + part * LANES);
+    EACH_SUM(rows) AT(out + row * stride + part * LANES) = sums[row][part];
+}
+
+INLINE void float_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
+                       count stride, int finish) {
+    count inputs = p->inputs;
+    const float *in = (const float *)block->in + first * inputs, *panel = (const float *)p->weights + column * inputs;
+    vector sums[TILE_ROWS][TILE_VECTORS];
+    EACH_SUM(rows) sums[row][part] = AT(p->bias + column + part * LANES);
+    for (count k = 0; k < inputs; k++)
+        EACH_SUM(rows) sums[row][part] += in[row * inputs + k] * AT(panel + k * PANEL + part * LANES);
+    store(sums, rows, out, stride, finish);
+}
+
+INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
+                      count stride, int finish) {
+    typedef int32_t four __attribute__((may_alias));
+    count fours = p->inputs / 4;
+    const four *in = (const four *)block->in + first * fours, *panel = (const four *)p->weights + column * fours;
+    integers sums[TILE_ROWS][TILE_VECTORS];
+    EACH_SUM(rows) sums[row][part] = (integers){0};
+    for (count k = 0; k < fours; k++)
+        EACH_SUM(rows) sums[row][part] = add_products(sums[row][part], in[row * fours + k] + (integers){0},
+                                                      *(const integers *)(panel + k * PANEL + part * LANES));
+    vector scaled[TILE_ROWS][TILE_VECTORS];
+    UNROLLED for (int part = 0; part < TILE_VECTORS; part++) {
+        count at = column + part * LANES;
+        vector bias = AT(p->bias + at), scales = AT(p->scales + at), totals = AT(p->totals + at);
+        UNROLLED for (int row = 0; row < rows; row++) {
+            vector sum = __builtin_convertvector(sums[row][part], vector) * block->steps[first + row];
+            scaled[row][part] = (sum + block->lows[first + row] * totals) * scales + bias;
+        }
+    }
+    store(scaled, rows, out, stride, finish);
+}
+
+#define TILES(tile, most)                                                                         \
+    for (count row = 0; row < block->rows; row += most) switch (least(most, block->rows - row)) { \
+        case 1: tile(p, block, row, 1, column, out + row * stride, stride, finish); break;        \
+        case 2: tile(p, block, row, 2, column, out + row * stride, stride, finish); break;        \
+        case 3: tile(p, block, row, 3, column, out + row * stride, stride, finish); break;        \
+        case 4: tile(p, block, row, 4, column, out + row * stride, stride, finish); break;        \
+        case 5: tile(p, block, row, 5, column, out + row * stride, stride, finish); break;        \
+        case 6: tile(p, block, row, 6, column, out + row * stride, stride, finish); break;        \
+    }
+
+/* A block times the panel that starts at `column`. */
+static void strip(const Layer *p, const Inputs *block, count column, float *out, count stride, int finish) {
+    if (p->scales) TILES(byte_tile, BYTE_ROWS)
+    else TILES(float_tile, TILE_ROWS)
+}
+
+/* Part `part` of `parts` of the panels. The last may be padded, and then goes by way of a buffer. */
+static void multiply(const Layer *p, const float *in, count rows, float *room, float *out, int finish, count part,
+                     count parts) {
+    Inputs block;
+    prepare(&block, p, in, rows, room);
+    for (count column = part * PANEL; column < p->outputs; column += parts * PANEL)
+        if (column + PANEL <= p->outputs) strip(p, &block, column, out + column, p->outputs, finish);
+        else {
+            float whole[BLOCK_ROWS][PANEL] = {0};
+            count bytes = 4 * (p->outputs - column);
+            for (count row = 0; finish == ADD && row < rows; row++) memcpy(whole[row], out + row * p->outputs + column, bytes);
+            strip(p, &block, column, *whole, PANEL, finish);
+            for (count row = 0; row < rows; row++) memcpy(out + row * p->outputs + column, whole[row], bytes);
+        }
+}
+
+/* Blocks of nearly one size, in whole tiles, so that none reads all the weights for a row or two. */
+INLINE count even_block(count rows) {
+    count blocks = (rows + BLOCK_ROWS - 1) / BLOCK_ROWS;
+    return blocks ? least(BLOCK_ROWS, ((rows + blocks - 1) / blocks + 11) / 12 * 12) : BLOCK_ROWS;
+}
+
+INLINE count rows_for_each(count rows, count threads) { return least(BLOCK_ROWS, (rows + threads - 1) / threads); }
+
+/* `scratch` has `span` floats for each thread. Threads share a block if there are too few to go round. */
+void linear(const Layer *p, const float *in, count rows, float *scratch, count span, float *out, count finish,
+            count threads) {
+    count parts = rows < BLOCK_ROWS * threads ? threads : 1, size = even_block(rows);
+#pragma omp parallel for collapse(2) num_threads(threads) if (threads > 1)
+    for (count row = 0; row < rows; row += size)
+        for (count part = 0; part < parts; part++)
+            multiply(p, in + row * p->inputs, least(size, rows - row), scratch + omp_get_thread_num() * span,
+                     out + row * p->outputs, finish, part, parts);
+}
+
+void layer_norm(const float *in, const float *scale, const float *shift, float *out, count rows, count width,
+                count threads) {
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+    for (count row = 0; row < rows; row += BLOCK_ROWS)
+        normalise(in + row * width, scale, shift, out + row * width, least(BLOCK_ROWS, rows - row), width);
+}
