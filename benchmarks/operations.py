@@ -20,7 +20,7 @@ from timing import seconds_for
 
 @contextmanager
 def counting() -> Iterator[list[int]]:
-    """Two for each weight that each real token meets. Padding, attention and softmax count for nothing."""
+    """Two for each weight that each real token meets. Not padding, skipped zeros, attention or softmax."""
     counts: list[int] = []
 
     def inner(network: Network) -> int:
@@ -69,7 +69,9 @@ def counting() -> Iterator[list[int]]:
     with ExitStack() as patches:
         for kind, name, weights in methods:
             patches.enter_context(mock.patch.object(kind, name, counted(getattr(kind, name), weights)))
+        before = KERNELS.skipped_weights if KERNELS else 0
         yield counts
+        counts.append(2 * (before - KERNELS.skipped_weights) if KERNELS else 0)
 
 
 @torch.inference_mode()

@@ -59,6 +59,16 @@ def test_products(kernels, rows, inputs, outputs):
     assert_close(kernels.linear(states, packed, onto=torch.ones(2, rows, outputs)), exact + 1)
 
 
+@given(st.integers(1, 110), st.sampled_from([48, 64, 512]), st.sampled_from([0, 1, 2.5, 9]), st.booleans())
+def test_skipping_a_relus_zeros_changes_no_bit(kernels, rows, inputs, threshold, int8):
+    states, weight, bias = (normal(rows, inputs) - threshold).relu(), normal(100, inputs), normal(100)
+    before = kernels.skipped_weights
+    dense = kernels.linear(states, kernels.pack(weight, bias, int8))
+    assert kernels.skipped_weights == before
+    assert torch.equal(kernels.linear(states, kernels.pack(weight, bias, int8, follows_relu=True)), dense)
+    assert kernels.skipped_weights > before or threshold < 2 or inputs == 48
+
+
 @given(st.integers(0, 110), st.integers(5, 128), st.sampled_from([0.1, 1, 4]))
 def test_the_output_layer(kernels, rows, vocabulary, scale):
     states, weight = scale * normal(rows, 20), normal(128, 20)

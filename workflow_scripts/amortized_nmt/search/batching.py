@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 from typing import TypeVar
 
@@ -48,7 +49,7 @@ def run_in_batches(
         order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
     results: dict[int, Result] = {}
     with torch.inference_mode():
-        for batch in _batches(order, sizes, lambda size: min(batch_tokens // size, most(size))):
+        for batch in _batches(order, sizes, cache(lambda size: min(batch_tokens // size, most(size)))):
             results.update(zip(batch, _run_or_split(run, batch), strict=True))
     return [results[index] for index in range(len(sizes))]
 

@@ -41,13 +41,13 @@ def search_prefixes(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
     while len(prefixes.sentences):
         endings = torch.empty(prefixes.scores.shape, device=prefixes.scores.device)
         scores, parents, tokens = prefixes.best_extensions(beam, endings)
-        both = torch.cat([endings, scores], dim=1)
-        if both.isnan().any():
+        if scores.isnan().any():
             raise ExpectedError(NOT_FINITE)
 
         # An EOS counts only among the best `beam`, and only until the sentence has `beam` candidates.
         counts = finished_counts[prefixes.sentences]
         if ((endings >= scores[:, -1:]) & (endings > -math.inf)).any():
+            both = torch.cat([endings, scores], dim=1)
             best, places = (part[:, :beam] for part in both.sort(dim=1, descending=True, stable=True))
             ends = (places < endings.shape[1]) & (best > -math.inf)
             running = counts[:, None] + ends.cumsum(dim=1)

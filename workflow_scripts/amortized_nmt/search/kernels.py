@@ -18,9 +18,9 @@ _KEY_TYPES = torch.float32, torch.int64, torch.int64, torch.float32, torch.int32
 class Packed:
     """A layer's weights in the order that the kernels read them. Only int8 has scales and totals."""
 
-    def __init__(self, inputs: int, outputs: int, *tensors: Tensor | None) -> None:
+    def __init__(self, inputs: int, outputs: int, follows_relu: bool, *tensors: Tensor | None) -> None:
         self.inputs, self.outputs, self._tensors = inputs, outputs, tensors
-        self._fields = _struct(*tensors, inputs, outputs)  # C's `Layer`
+        self._fields = _struct(*tensors, inputs, outputs, follows_relu)  # C's `Layer`
         self.address = ctypes.addressof(self._fields)
 
 
@@ -52,6 +52,11 @@ class Kernels:
             for name in ("panel_columns", "block_rows", "share_rows", "lanes")
         )
 
+    @property
+    def skipped_weights(self) -> int:
+        """How many times so far a weight was not multiplied, because its input was 0."""
+        return ctypes.c_int64.in_dll(self._library, "skipped_weights").value
+
     def _call(self, name: str, *arguments: Tensor | int | None) -> None:
         """Pointers and counts are both 64 bits wide. The tensors live until the call returns."""
         getattr(self._library, name)(*map(ctypes.c_int64, (*_words(*arguments), torch.get_num_threads())))
@@ -64,7 +69,12 @@ class Kernels:
         self._call(name, layer.address, states.contiguous(), rows, scratch, span, *arguments)
 
     def pack(
-        self, weight: Tensor, bias: Tensor, int8: bool = False, norm: Sequence[Tensor] | None = None
+        self,
+        weight: Tensor,
+        bias: Tensor,
+        int8: bool = False,
+        norm: Sequence[Tensor] | None = None,
+        follows_relu: bool = False,
     ) -> Packed:
         """`weight` is (outputs, inputs), and `norm` a layer norm that comes first.
 
@@ -77,11 +87,11 @@ class Kernels:
         first = norm or (None, None)
         if not int8 or inputs % self.lanes:
             panels = weight.unflatten(0, (-1, self.panel)).transpose(1, 2).contiguous()
-            return Packed(inputs, outputs, panels, bias, None, None, *first)
+            return Packed(inputs, outputs, follows_relu, panels, bias, None, None, *first)
         scales = weight.abs().amax(dim=1).clamp_(min=1e-30) / 127
         levels = (weight / scales[:, None]).round_()
         panels = levels.to(torch.int8).reshape(-1, self.panel, inputs // 4, 4).transpose(1, 2).contiguous()
-        return Packed(inputs, outputs, panels, bias, scales, levels.sum(dim=1), *first)
+        return Packed(inputs, outputs, follows_relu, panels, bias, scales, levels.sum(dim=1), *first)
 
     def linear(self, states: Tensor, layer: Packed, relu: bool = False, onto: Tensor | None = None) -> Tensor:
         """With `onto`, the product is added to it in place."""
@@ -195,7 +205,7 @@ class Kernels:
 
 
 def _words(*arguments: Tensor | int | None) -> list[int]:
-    return [each.data_ptr() if isinstance(each, Tensor) else each or 0 for each in arguments]
+    return [0 if each is None else each if isinstance(each, int) else each.data_ptr() for each in arguments]
 
 
 def _struct(*fields: Tensor | int | None) -> Any:

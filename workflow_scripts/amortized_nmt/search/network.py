@@ -74,7 +74,8 @@ class Network:
 
         def affine(*names: str, first: Norm | None = None) -> Projection:
             """Several projections of the same input become one matrix product."""
-            return Projection(joined(names, "weight"), joined(names, "bias"), self.kernels, int8, first)
+            weight, bias = joined(names, "weight"), joined(names, "bias")
+            return Projection(weight, bias, self.kernels, int8, first, follows_relu=names[0].endswith(".fc2"))
 
         def norm(name: str) -> Norm:
             return Norm(joined([name], "weight"), joined([name], "bias"), self.kernels)

@@ -30,7 +30,7 @@ def forbid_illegal(scores: Tensor, has_text: Tensor, room: Tensor | None, is_bla
     return scores
 
 
-def best_totals(options: Tensor, so_far: Tensor, groups: int, count: int) -> tuple[Tensor, Tensor]:
+def _best_totals(options: Tensor, so_far: Tensor, groups: int, count: int) -> tuple[Tensor, Tensor]:
     """The best of `options` (sentences, beams, vocabulary) plus `so_far`, and their places in the last two.
 
     They all lie in the `count` groups of tokens with the highest maxima. Taking maxima is far
@@ -103,7 +103,7 @@ class Prefixes:
                 if endings is not None:
                     endings[block] = self.scores[block] + options[..., EOS]
                     options[..., EOS] = -math.inf
-                found.append(best_totals(options, self.scores[block], network.groups, count))
+                found.append(_best_totals(options, self.scores[block], network.groups, count))
             scores, places = (torch.cat(part) for part in zip(*found, strict=True))
         return scores, places // network.output.shape[1], places % network.output.shape[1]
 

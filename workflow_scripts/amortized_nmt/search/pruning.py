@@ -24,7 +24,6 @@ from amortized_nmt.search.batching import pad, run_in_batches, unpad
 from amortized_nmt.search.kernels import FEW, Keys
 from amortized_nmt.search.memory import tokens_that_fit
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.prefixes import best_totals
 from amortized_nmt.search.scoring import (
     forced_states,
     run_on_pairs,
@@ -50,7 +49,9 @@ def pruned_lists(
     batch_tokens: int | None = None,
 ) -> list[list[Candidate]]:
     """Every candidate stays. One that was dropped is `partial`, and its reverse score is an upper bound."""
-    scored = [[each._replace(reverse=0.0, partial=True) for each in candidates] for candidates in lists]
+    scored = [
+        [Candidate(each.tokens, each.forward, 0.0, each.language, True) for each in own] for own in lists
+    ]
     leaders = [max(range(len(own)), key=lambda place: own[place].forward) for own in lists]
     outputs = [own[place].tokens for own, place in zip(lists, leaders, strict=True)]
     best, rivals = [], {}
@@ -80,7 +81,9 @@ def pruned_lists(
         contest = _Contest(reverse, candidates, [sentence for sentence, _ in pairs], sources, rivals)
         results = contest.settle(torch.tensor(best, device=reverse.device), gamma, margin)
         for (sentence, place), each, (score, partial) in zip(pairs, candidates, results, strict=True):
-            each = scored[sentence][place] = each._replace(reverse=score, partial=partial)
+            each = scored[sentence][place] = Candidate(
+                each.tokens, each.forward, score, each.language, partial
+            )
             best[sentence] = best[sentence] if partial else max(best[sentence], each.reward(gamma))
         return [None] * len(batch)
 
@@ -93,19 +96,18 @@ def pruned_lists(
 
 
 def _with_rivals(network: Network, outputs: list[Tokens], wanted: list[Tokens]) -> list[tuple[float, Tensor]]:
-    """Each pair's score, and at each position the wanted token and then the likeliest others."""
+    """Each pair's score, and at each position the wanted token and then likely others."""
     states, targets = forced_states(network, outputs, wanted)
     real, scores, rivals = targets != PAD, [], []
     blocks = (each.split(network.output_block_rows) for each in (states[real], targets[real][:, None]))
     for block, tokens in zip(*blocks, strict=True):
         options = network.log_probabilities(block)
         scores.append(options.gather(1, tokens))
-        others, count = (
-            options.scatter_(1, tokens, -torch.inf)[:, None],
-            min(FEW, network.vocabulary_size) - 1,
-        )
-        _, likeliest = best_totals(others, options.new_zeros(tokens.shape), network.groups, count)
-        rivals.append(torch.cat([tokens, likeliest], dim=1))
+        # The best token of each of the best groups: maxima are far cheaper than selection.
+        grouped = options.scatter_(1, tokens, -torch.inf).unflatten(1, (-1, network.groups))
+        groups = grouped.amax(dim=1).topk(min(FEW, network.vocabulary_size) - 1, dim=1, sorted=False).indices
+        members = grouped.gather(2, groups[:, None].expand(-1, grouped.shape[1], -1)).max(dim=1).indices
+        rivals.append(torch.cat([tokens, members * network.groups + groups], dim=1))
     totals = (
         torch.zeros(real.shape, device=network.device).masked_scatter_(real, torch.cat(scores)).sum(dim=1)
     )

@@ -27,13 +27,19 @@ class Norm(NamedTuple):
 
 class Projection:
     def __init__(
-        self, weight: Tensor, bias: Tensor, kernels: Kernels | None, int8: bool, norm: Norm | None = None
+        self,
+        weight: Tensor,
+        bias: Tensor,
+        kernels: Kernels | None,
+        int8: bool,
+        norm: Norm | None = None,
+        follows_relu: bool = False,
     ) -> None:
         """`norm` comes before the product."""
         self.weight, self.bias, self._norm = weight, bias, norm
         self.kernels = kernels if kernels and not (norm and weight.shape[1] % kernels.lanes) else None
         if self.kernels:
-            self.packed = self.kernels.pack(weight, bias, int8, norm[:2] if norm else None)
+            self.packed = self.kernels.pack(weight, bias, int8, norm[:2] if norm else None, follows_relu)
 
     def project(self, states: Tensor, relu: bool = False) -> Tensor:
         if kernels := usable(self.kernels):

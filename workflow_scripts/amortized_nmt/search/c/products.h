@@ -1,5 +1,6 @@
 /* Linear layers in fp32 and int8, with their norms. */
 #define TILE_ROWS 6
+#define BYTE_ROWS (LANES == 16 ? 6 : 4) /* of an int8 tile, which needs spare registers */
 #define TILE_VECTORS (LANES / 4) /* a tile's sums fill three quarters of the registers */
 #define PANEL (TILE_VECTORS * LANES)
 #define BLOCK_ROWS 48            /* that pass by one panel of weights while it is in cache */
@@ -12,7 +13,7 @@ enum { PLAIN, RELU, ADD };
 typedef struct {
     const void *weights;
     const float *bias, *scales, *totals, *norm_scale, *norm_shift;
-    count inputs, outputs;
+    count inputs, outputs, follows_relu;
 } Layer;
 
 /* At most BLOCK_ROWS rows, as a layer reads them: floats, or bytes with x ≈ step · byte + low. */
@@ -20,6 +21,8 @@ typedef struct {
     const void *in;
     count rows;
     float steps[BLOCK_ROWS], lows[BLOCK_ROWS];
+    const int32_t *places; /* null, or (rows, words): where each row's words are not 0. A word is a float or four bytes */
+    count sizes[BLOCK_ROWS];
 } Inputs;
 
 /* Each step is taken for all rows before the next, so that the processor has work that need not wait. */
@@ -70,10 +73,36 @@ static void quantise(const float *in, uint8_t *out, Inputs *block, count width) 
 /* `room` has 2 · BLOCK_ROWS · inputs floats. */
 static void prepare(Inputs *block, const Layer *p, const float *in, count rows, float *room) {
     float *normalised = room + BLOCK_ROWS * p->inputs;
-    block->rows = rows;
+    block->rows = rows, block->places = 0;
     if (p->norm_scale) normalise(in, p->norm_scale, p->norm_shift, normalised, rows, p->inputs), in = normalised;
     if (p->scales) quantise(in, (uint8_t *)room, block, p->inputs), in = room;
     block->in = in;
+}
+
+count skipped_weights; /* by all sparse blocks so far, for the benchmarks' count of operations */
+
+/* After a trained ReLU, most inputs are 0. Skipping them changes no bit, and pays if two words in three can be skipped. */
+static void list_if_sparse(Inputs *block, const Layer *p, int32_t *places) {
+    count words = p->scales ? p->inputs / 4 : p->inputs, all = block->rows * words, listed = 0;
+    if (words % LANES) return;
+    for (count row = 0; row < block->rows; row++) {
+        int32_t *own = places + row * words, size = 0;
+        for (int32_t i = 0; i < words; i += LANES) {
+            packed some = (packed)AT((const float *)block->in + row * words + i);
+#if LANES == 16
+            __mmask16 used = _mm512_test_epi32_mask(some, some);
+            _mm512_storeu_si512(own + size, _mm512_maskz_compress_epi32(used, (packed)(LANE + i)));
+            size += __builtin_popcount(used);
+#else
+            for (unsigned used = _mm256_movemask_ps((__m256)((integers)some != 0)); used; used &= used - 1)
+                own[size++] = i + __builtin_ctz(used);
+#endif
+        }
+        if (3 * (listed += block->sizes[row] = size) > all) return;
+    }
+    block->places = places;
+#pragma omp atomic
+    skipped_weights += (all - listed) * (p->inputs / words) * p->outputs;
 }
 
 /* Each lane gains the products of its four bytes. */
@@ -96,26 +125,30 @@ INLINE void store(vector sums[TILE_ROWS][TILE_VECTORS], const int rows, float *o
 }
 
 INLINE void float_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
-                       count stride, int finish) {
+                       count stride, int finish, const int sparse) {
     count inputs = p->inputs;
     const float *in = (const float *)block->in + first * inputs, *panel = (const float *)p->weights + column * inputs;
     vector sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(rows) sums[row][part] = AT(p->bias + column + part * LANES);
-    for (count k = 0; k < inputs; k++)
+    for (count i = 0; i < (sparse ? block->sizes[first] : inputs); i++) {
+        count k = sparse ? block->places[first * inputs + i] : i;
         EACH_SUM(rows) sums[row][part] += in[row * inputs + k] * AT(panel + k * PANEL + part * LANES);
+    }
     store(sums, rows, out, stride, finish);
 }
 
 INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
-                      count stride, int finish) {
+                      count stride, int finish, const int sparse) {
     typedef int32_t four __attribute__((may_alias));
     count fours = p->inputs / 4;
     const four *in = (const four *)block->in + first * fours, *panel = (const four *)p->weights + column * fours;
     integers sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(rows) sums[row][part] = (integers){0};
-    for (count k = 0; k < fours; k++)
+    for (count i = 0; i < (sparse ? block->sizes[first] : fours); i++) {
+        count k = sparse ? block->places[first * fours + i] : i;
         EACH_SUM(rows) sums[row][part] = add_products(sums[row][part], in[row * fours + k] + (integers){0},
                                                       *(const integers *)(panel + k * PANEL + part * LANES));
+    }
     vector scaled[TILE_ROWS][TILE_VECTORS];
     UNROLLED for (int part = 0; part < TILE_VECTORS; part++) {
         count at = column + part * LANES;
@@ -130,17 +163,21 @@ INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const in
 
 #define TILES(tile, most)                                                                         \
     for (count row = 0; row < block->rows; row += most) switch (least(most, block->rows - row)) { \
-        case 1: tile(p, block, row, 1, column, out + row * stride, stride, finish); break;        \
-        case 2: tile(p, block, row, 2, column, out + row * stride, stride, finish); break;        \
-        case 3: tile(p, block, row, 3, column, out + row * stride, stride, finish); break;        \
-        case 4: tile(p, block, row, 4, column, out + row * stride, stride, finish); break;        \
-        case 5: tile(p, block, row, 5, column, out + row * stride, stride, finish); break;        \
-        case 6: tile(p, block, row, 6, column, out + row * stride, stride, finish); break;        \
+        case 1: tile(p, block, row, 1, column, out + row * stride, stride, finish, 0); break;     \
+        case 2: tile(p, block, row, 2, column, out + row * stride, stride, finish, 0); break;     \
+        case 3: tile(p, block, row, 3, column, out + row * stride, stride, finish, 0); break;     \
+        case 4: tile(p, block, row, 4, column, out + row * stride, stride, finish, 0); break;     \
+        case 5: tile(p, block, row, 5, column, out + row * stride, stride, finish, 0); break;     \
+        case 6: tile(p, block, row, 6, column, out + row * stride, stride, finish, 0); break;     \
     }
 
 /* A block times the panel that starts at `column`. */
 static void strip(const Layer *p, const Inputs *block, count column, float *out, count stride, int finish) {
-    if (p->scales) TILES(byte_tile, BYTE_ROWS)
+    if (block->places)
+        for (count row = 0; row < block->rows; row++)
+            if (p->scales) byte_tile(p, block, row, 1, column, out + row * stride, stride, finish, 1);
+            else float_tile(p, block, row, 1, column, out + row * stride, stride, finish, 1);
+    else if (p->scales) TILES(byte_tile, BYTE_ROWS)
     else TILES(float_tile, TILE_ROWS)
 }
 
@@ -149,6 +186,7 @@ static void multiply(const Layer *p, const float *in, count rows, float *room, f
                      count parts) {
     Inputs block;
     prepare(&block, p, in, rows, room);
+    if (p->follows_relu && !p->norm_scale) list_if_sparse(&block, p, (int32_t *)room + BLOCK_ROWS * p->inputs);
     for (count column = part * PANEL; column < p->outputs; column += parts * PANEL)
         if (column + PANEL <= p->outputs) strip(p, &block, column, out + column, p->outputs, finish);
         else {

@@ -20,14 +20,12 @@ static const integers LANE = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 
 #define WIDE(name) _mm512_##name
 #define ANY_ABOVE(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
 #define ANY_NAN(a) _mm512_cmp_ps_mask(a, a, _CMP_UNORD_Q)
-#define BYTE_ROWS 6
 typedef __m512i packed;
 #else
 static const integers LANE = {0, 1, 2, 3, 4, 5, 6, 7};
 #define WIDE(name) _mm256_##name
 #define ANY_ABOVE(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ))
 #define ANY_NAN(a) _mm256_movemask_ps(_mm256_cmp_ps(a, a, _CMP_UNORD_Q))
-#define BYTE_ROWS 4 /* of an int8 tile, which needs spare registers */
 typedef __m256i packed;
 #endif
 
