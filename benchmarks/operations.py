@@ -20,7 +20,10 @@ from timing import seconds_for
 
 @contextmanager
 def counting() -> Iterator[list[int]]:
-    """Two for each weight that each real token meets. Not padding, skipped zeros, attention or softmax."""
+    """Two for each weight that each real token meets. Not padding, skipped zeros, attention or softmax.
+
+    It errs a little low, since the zeros that are skipped in a decoder's padding come off too.
+    """
     counts: list[int] = []
 
     def inner(network: Network) -> int:

@@ -66,7 +66,8 @@ def test_skipping_a_relus_zeros_changes_no_bit(kernels, rows, inputs, threshold,
     dense = kernels.linear(states, kernels.pack(weight, bias, int8))
     assert kernels.skipped_weights == before
     assert torch.equal(kernels.linear(states, kernels.pack(weight, bias, int8, follows_relu=True)), dense)
-    assert kernels.skipped_weights > before or threshold < 2 or inputs == 48
+    skipped = kernels.skipped_weights - before
+    assert (threshold > 2 and inputs != 48) <= skipped <= 100 * (states < 0.03 * states.max() + 1e-9).sum()
 
 
 @given(st.integers(0, 110), st.integers(5, 128), st.sampled_from([0.1, 1, 4]))

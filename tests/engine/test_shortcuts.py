@@ -11,6 +11,7 @@ from unittest import mock
 
 from torch.nn import functional
 
+from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search import network as network_module
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.devices import DTYPES, choose_device, fast_precisions
@@ -170,6 +171,13 @@ class Shortcuts(unittest.TestCase):
         (pruned,) = pruned_lists(reverse, sources, [found * 2], 0.9)
         winner = best_candidate(pruned, 0.9)
         self.assertEqual([each.partial for each in pruned if each.tokens == winner.tokens], [False, False])
+
+    def test_a_nan_is_refused_where_only_eos_is_legal(self):
+        for kernels in ENGINES:
+            forward = pair(1, kernels)[2][0]
+            forward.target_embeddings[UNK + 1 :] = math.nan  # so the first step is sound
+            with self.assertRaisesRegex(ExpectedError, "not finite"):
+                beam_search(forward, [[5, 6]], 3, cap=lambda _: 1)
 
     def test_a_memory_budget_makes_smaller_batches_and_the_same_lists(self):
         form, _, networks = pair(1, ENGINES[0])

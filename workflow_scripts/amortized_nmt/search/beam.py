@@ -41,7 +41,7 @@ def search_prefixes(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
     while len(prefixes.sentences):
         endings = torch.empty(prefixes.scores.shape, device=prefixes.scores.device)
         scores, parents, tokens = prefixes.best_extensions(beam, endings)
-        if scores.isnan().any():
+        if scores.isnan().any() or endings.isnan().any():
             raise ExpectedError(NOT_FINITE)
 
         # An EOS counts only among the best `beam`, and only until the sentence has `beam` candidates.

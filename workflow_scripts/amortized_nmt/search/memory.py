@@ -43,7 +43,7 @@ def searches_that_fit(network: Network, beam: int) -> Callable[[int], float]:
     def most(size: int) -> float:
         length = size // beam
         nodes = beam * (length_cap(length) + 4) + 32
-        # Twice, since a tree is copied when it is compacted, and paths keep queries too. Then a tree's masks.
+        # Twice, since a tree is copied when it is compacted. Then a tree's masks.
         return network.spare_bytes / (
             2 * stored * (nodes + length) + passing * max(beam, length) + 8 * beam * nodes
         )

@@ -1,5 +1,5 @@
 /* Kernels for a processor. hatch_build.py compiles them for AVX-512 (LANES 16) and AVX2 (LANES 8).
-   kernels.py checks the shapes. A row's result never depends on the other sentences of its batch.
+   kernels.py checks the shapes. A sentence's result never depends on the others in its call.
    Each part uses only those above it. */
 #include "vectors.h"
 #include "products.h"

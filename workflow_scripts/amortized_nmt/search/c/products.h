@@ -81,8 +81,9 @@ static void prepare(Inputs *block, const Layer *p, const float *in, count rows, 
 
 count skipped_weights; /* by all sparse blocks so far, for the benchmarks' count of operations */
 
-/* After a trained ReLU, most inputs are 0. Skipping them changes no bit, and pays if two words in three can be skipped. */
-static void list_if_sparse(Inputs *block, const Layer *p, int32_t *places) {
+/* After a trained ReLU, most inputs are 0. With finite weights, skipping them changes no bit. It pays if two words
+   in three can be skipped. Of the threads that share a block, one `counts`. */
+static void list_if_sparse(Inputs *block, const Layer *p, int32_t *places, int counts) {
     count words = p->scales ? p->inputs / 4 : p->inputs, all = block->rows * words, listed = 0;
     if (words % LANES) return;
     for (count row = 0; row < block->rows; row++) {
@@ -102,7 +103,7 @@ static void list_if_sparse(Inputs *block, const Layer *p, int32_t *places) {
     }
     block->places = places;
 #pragma omp atomic
-    skipped_weights += (all - listed) * (p->inputs / words) * p->outputs;
+    skipped_weights += (all - listed) * (p->inputs / words) * p->outputs * counts;
 }
 
 /* Each lane gains the products of its four bytes. */
@@ -186,7 +187,7 @@ static void multiply(const Layer *p, const float *in, count rows, float *room, f
                      count parts) {
     Inputs block;
     prepare(&block, p, in, rows, room);
-    if (p->follows_relu && !p->norm_scale) list_if_sparse(&block, p, (int32_t *)room + BLOCK_ROWS * p->inputs);
+    if (p->follows_relu && !p->norm_scale) list_if_sparse(&block, p, (int32_t *)room + BLOCK_ROWS * p->inputs, part == 0);
     for (count column = part * PANEL; column < p->outputs; column += parts * PANEL)
         if (column + PANEL <= p->outputs) strip(p, &block, column, out + column, p->outputs, finish);
         else {
