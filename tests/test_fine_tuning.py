@@ -91,10 +91,17 @@ def test_a_nan_loss_fails_and_the_last_checkpoint_stays(school, tmp_path, monkey
 
 @each_student
 def test_bf16_follows_fp32(school, tmp_path, student):
+    # In a second round, each of rl's runs would learn from outputs of its own.
+    one_round = {"round_sentences": 120} if student == "rl" else {}
     fp32, bf16 = (
-        curves(school.train(student, tmp_path / name, training={"precision": name, "max_updates": 3}))[-1]
+        curves(
+            school.train(
+                student, tmp_path / name, training={"precision": name, "max_updates": 3}, **one_round
+            )
+        )[-1]
         for name in ("fp32", "bf16")
     )
+    assert not one_round or bf16["epoch"] == 1
     assert bf16["train_loss"] != fp32["train_loss"]
     assert bf16["train_loss"] == pytest.approx(fp32["train_loss"], rel=0.1)
 
