@@ -183,8 +183,7 @@ def test_attention_along_paths(kernels, form, beams, length):
         pair.exact(row[None], lambda own, path=path: torch.cat([steps[range(length), path[:-1]], own]))
         for row, path in zip(states.flatten(0, 1), paths, strict=True)
     ]
-    addresses = [each.data_ptr() for each in (*steps, stored)]
-    keys = Keys(length + 1, stored=stored, steps=addresses, paths=paths.view(2, beams, -1))
+    keys = Keys(length + 1, stored=stored, steps=[*steps, stored], paths=paths.view(2, beams, -1))
     assert_close(pair.run(states, keys).flatten(0, 1), torch.cat(exact))
 
 

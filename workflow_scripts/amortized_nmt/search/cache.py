@@ -15,7 +15,6 @@ class PathCache:
     def __init__(self, network: Network, sentences: int) -> None:
         self._network = network
         self._steps: list[list[Tensor]] = [[] for _ in network.decoder_layers]
-        self._addresses: list[list[int]] = [[] for _ in network.decoder_layers]
         self._paths = torch.empty(sentences, 1, 0, dtype=torch.int32)  # (sentences, beams, length)
 
     def add_step(self) -> None:
@@ -25,9 +24,9 @@ class PathCache:
 
     def attend(self, layer: int, attention: Sublayer, states: Tensor) -> Tensor:
         sentences, beams, width = states.shape
-        self._steps[layer].append(stored := torch.empty(sentences * beams, 2 * width))
-        (steps := self._addresses[layer]).append(stored.data_ptr())
-        keys = Keys(len(steps), stored=stored, steps=steps, paths=self._paths)
+        steps = self._steps[layer]
+        steps.append(torch.empty(sentences * beams, 2 * width))
+        keys = Keys(len(steps), stored=steps[-1], steps=steps, paths=self._paths)
         return self._network.run_fused(states, attention, keys)
 
     def follow(self, parents: Tensor) -> None:

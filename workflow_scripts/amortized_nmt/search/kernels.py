@@ -39,7 +39,7 @@ class Keys(NamedTuple):
     starts: Tensor | None = None  # (sentences + 1), of states that are (tokens, width)
     spans: Tensor | None = None  # (sentences, 2)
     stored: Tensor | None = None  # (..., 2 * width)
-    steps: Sequence[int] = ()  # the address of each step's `stored`
+    steps: Sequence[Tensor] = ()  # each step's `stored`
     paths: Tensor | None = None  # (sentences, beams, longest)
     causal: bool = False
 

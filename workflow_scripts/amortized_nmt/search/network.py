@@ -202,13 +202,18 @@ class Network:
             return self.run_fused(states, attention, Keys(states.shape[1], causal=True))
         return attention.finish(self.attend_to_earlier(*attention.queries_and_keys(states)), states)
 
-    def attend_within(self, attention: Sublayer, states: Tensor, real: Tensor) -> Tensor:
-        """A self-attention in which each position sees all the `real` ones, which come first."""
+    def attention_within(self, real: Tensor) -> Callable[[Sublayer, Tensor], Tensor]:
+        """For any layer: a self-attention in which each position sees all the `real` ones, which lead."""
         if self.fused:
-            return self.run_fused(states, attention, Keys(real.shape[1], spans=_spans(real)))
-        queries, keys_values = attention.queries_and_keys(states)
+            keys = Keys(real.shape[1], spans=_spans(real))
+            return lambda attention, states: self.run_fused(states, attention, keys)
         mask = self.attention_mask(real)[:, None, None]
-        return attention.finish(self.attend(queries, self.pad_keys(keys_values), mask), states)
+
+        def attend(attention: Sublayer, states: Tensor) -> Tensor:
+            queries, keys_values = attention.queries_and_keys(states)
+            return attention.finish(self.attend(queries, self.pad_keys(keys_values), mask), states)
+
+        return attend
 
     def encode(self, sources: Tensor) -> EncodedSources:
         """`sources` is (sentences, length), each ending in EOS and padded on the right."""
@@ -237,8 +242,9 @@ class Network:
         if self.fused:
             states[real] = self._fused_encoder(states[real], real)
             return states
+        attend = self.attention_within(real)
         for attention, feed_forward in self.encoder_layers:
-            states = feed_forward.feed(self.attend_within(attention, states, real))
+            states = feed_forward.feed(attend(attention, states))
         return self.encoder_norm.normalise(states) if self.encoder_norm else states
 
     def _fused_encoder(self, states: Tensor, real: Tensor) -> Tensor:

@@ -49,9 +49,7 @@ def pruned_lists(
     batch_tokens: int | None = None,
 ) -> list[list[Candidate]]:
     """Every candidate stays. One that was dropped is `partial`, and its reverse score is an upper bound."""
-    scored = [
-        [Candidate(each.tokens, each.forward, 0.0, each.language, True) for each in own] for own in lists
-    ]
+    scored = [[each._replace(reverse=0.0, partial=True) for each in candidates] for candidates in lists]
     leaders = [max(range(len(own)), key=lambda place: own[place].forward) for own in lists]
     outputs = [own[place].tokens for own, place in zip(lists, leaders, strict=True)]
     best, rivals = [], {}
@@ -81,9 +79,7 @@ def pruned_lists(
         contest = _Contest(reverse, candidates, [sentence for sentence, _ in pairs], sources, rivals)
         results = contest.settle(torch.tensor(best, device=reverse.device), gamma, margin)
         for (sentence, place), each, (score, partial) in zip(pairs, candidates, results, strict=True):
-            each = scored[sentence][place] = Candidate(
-                each.tokens, each.forward, score, each.language, partial
-            )
+            each = scored[sentence][place] = each._replace(reverse=score, partial=partial)
             best[sentence] = best[sentence] if partial else max(best[sentence], each.reward(gamma))
         return [None] * len(batch)
 
@@ -122,7 +118,7 @@ class _EarlierStages:
     """The decoder's self-attention, over the positions of this stage and those before it."""
 
     def __init__(self, network: Network, targets: int, candidates: int, length: int) -> None:
-        self.network, self.length, self.done = network, length, 0
+        self.network, self.done = network, 0
         # The first layer is by distinct target, and the others by candidate.
         counts = [targets, *[candidates] * (len(network.decoder_layers) - 1)]
         self.layers = [network.output.new_empty(count, length, 2 * network.width) for count in counts]
@@ -131,7 +127,7 @@ class _EarlierStages:
     def attend(self, layer: int, attention: Sublayer, states: Tensor) -> Tensor:
         stored, rows, seen = self.layers[layer], self.rows[layer > 0], self.done + states.shape[1]
         if self.network.fused:
-            spans = torch.stack([rows * self.length, torch.full_like(rows, seen)], dim=1)
+            spans = torch.stack([rows * stored.shape[1], torch.full_like(rows, seen)], dim=1)
             return self.network.run_fused(
                 states, attention, Keys(seen, spans=spans, stored=stored, causal=True)
             )

@@ -164,11 +164,11 @@ def _fill(
 def _states(network: Network, context: EncodedSources, canvas: Tensor) -> Tensor:
     """A sentence's lengths read its source together, and each attends to itself alone."""
     sentences, lengths, positions = canvas.shape
-    real = canvas.flatten(0, 1) != PAD
+    attend = network.attention_within(canvas.flatten(0, 1) != PAD)
 
     def attend_within(layer: int, attention: Sublayer, states: Tensor) -> Tensor:
         apart = states.reshape(sentences * lengths, positions, -1)
-        return network.attend_within(attention, apart, real).reshape(states.shape)
+        return attend(attention, apart).reshape(states.shape)
 
     places = network.positions(positions).repeat(lengths, 1)
     return network.decode(canvas.flatten(1), places, context, attend_within).unflatten(1, canvas.shape[1:])
