@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import chain
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.tokens import EOS, PAD, Tokens
+from amortized_nmt.search.ragged import Ragged
+from amortized_nmt.tokens import EOS, Tokens
 
 Result = TypeVar("Result")
+Batch = TypeVar("Batch", list[int], range)
 
 
 def default_batch_tokens(device: torch.device) -> int:
@@ -22,11 +23,7 @@ def default_batch_tokens(device: torch.device) -> int:
 
 def pad(sentences: Sequence[Tokens], device: torch.device) -> Tensor:
     """(sentences, longest + 1): each sentence, EOS, then PAD."""
-    lengths = torch.tensor([len(sentence) for sentence in sentences])[:, None]
-    columns = torch.arange(int(lengths.max()) + 1)
-    padded = torch.where(columns == lengths, EOS, PAD)
-    padded[columns < lengths] = torch.tensor(list(chain.from_iterable(sentences)), dtype=torch.long)
-    return padded.to(device)
+    return Ragged.of(sentences, torch.device("cpu")).padded().to(device)
 
 
 def unpad(padded: Tensor) -> list[Tokens]:
@@ -54,6 +51,22 @@ def run_in_batches(
     return [results[index] for index in range(len(sizes))]
 
 
+def run_in_slices(run: Callable[[slice], None], sizes: Tensor, batch_tokens: int) -> None:
+    """The same batches for items that are already in order, with no Python for each. `sizes` is on the CPU."""
+
+    def run_range(batch: range) -> list[None]:
+        run(slice(batch.start, batch.stop))
+        return []
+
+    start = 0
+    with torch.inference_mode():
+        while start < len(sizes):
+            largest = sizes[start : start + batch_tokens // int(sizes[start])].cummax(dim=0).values
+            count = max(1, int((largest * torch.arange(1, len(largest) + 1) <= batch_tokens).sum()))
+            _run_or_split(run_range, range(start, start + count))
+            start += count
+
+
 def _batches(order: Sequence[int], sizes: Sequence[int], room: Callable[[int], float]) -> Iterator[list[int]]:
     batch: list[int] = []
     largest = 0
@@ -72,7 +85,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
 
 
-def _run_or_split(run: Callable[[list[int]], Sequence[Result]], batch: list[int]) -> Sequence[Result]:
+def _run_or_split(run: Callable[[Batch], Sequence[Result]], batch: Batch) -> Sequence[Result]:
     try:
         return run(batch)
     except (MemoryError, RuntimeError) as error:

@@ -53,14 +53,19 @@ def _best_totals(options: Tensor, so_far: Tensor, groups: int, count: int) -> tu
 class Prefixes:
     """For each unfinished sentence, the same number of prefixes, all of the same length."""
 
-    def __init__(self, network: Network, sources: Sequence[Tokens], beam: int, cap: LengthCap) -> None:
+    def __init__(
+        self, network: Network, sources: Sequence[Tokens] | Tensor, beam: int, cap: LengthCap | Tensor
+    ) -> None:
+        """Sources that are already padded come with a tensor of each one's cap."""
         self.network = network
         count, device = len(sources), network.device
-        # An empty source has a cap of 0, and so an empty translation.
-        caps = [cap(len(source)) if source else 0 for source in sources]
-        self._smallest_cap = min(caps)
-        self._caps = torch.tensor(caps, device=device)
-        self._sources = network.encode(pad(sources, device))
+        if not isinstance(cap, Tensor):
+            assert not isinstance(sources, Tensor)
+            # An empty source has a cap of 0, and so an empty translation.
+            cap = torch.tensor([cap(len(source)) if source else 0 for source in sources])
+        self._smallest_cap = int(cap.min())
+        self._caps = cap.to(device, torch.long)
+        self._sources = network.encode(sources if isinstance(sources, Tensor) else pad(sources, device))
         self._cache = PathCache(network, count) if network.fused else PrefixCache(network, count, beam)
         self._has_text = torch.zeros(count, 1, dtype=torch.bool, device=device)
         self.sentences = torch.arange(count, device=device)  # the place of each in `sources`

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.search.batching import Result, default_batch_tokens, pad, run_in_batches
+from amortized_nmt.search.batching import Result, default_batch_tokens, pad, run_in_batches, run_in_slices
 from amortized_nmt.search.memory import tokens_that_fit
 from amortized_nmt.search.network import Network
+from amortized_nmt.search.ragged import Ragged
 from amortized_nmt.search.stepwise import NOT_FINITE
 from amortized_nmt.tokens import EOS, PAD, Tokens
 
@@ -21,6 +23,31 @@ def forced_scores(
     """log p(target | source) for each pair: a sum of natural logs, EOS included."""
 
     return _score_all(network, sources, targets, batch_tokens, lambda scores: scores.sum(dim=1).tolist())
+
+
+def padded_scores(network: Network, sources: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
+    """The forced score of `targets[rows[i]]` given `sources[i]`. Both are as `pad` makes them, or wider."""
+    given, wanted = Ragged.of_padded(sources), Ragged.of_padded(targets)
+    totals = torch.empty(len(rows), device=network.device)
+    lengths = torch.stack([given.lengths, wanted.lengths[rows]])
+    order = (torch.where(lengths[1] % 2 == 1, lengths[0], -lengths[0]) - (lengths[1] << 32)).argsort(
+        stable=True
+    )
+    lengths = lengths[:, order].cpu()
+
+    def run(batch: slice) -> None:
+        pairs, (source_length, target_length) = order[batch], lengths[:, batch].amax(dim=1).tolist()
+        distinct, own = rows[pairs].unique(return_inverse=True)
+        shared, encoded = (
+            wanted.take(distinct).padded(target_length),
+            network.encode(given.take(pairs).padded(source_length)),
+        )
+        positions = network.positions(target_length + 1)
+        states = network.decode(shifted(shared), positions, encoded, network.attend_causally, own)
+        totals[pairs] = token_scores(network, states, shared[own]).sum(dim=1)
+
+    run_in_slices(run, lengths.amax(dim=0) + 1, whole_sentence_budget(network))
+    return totals
 
 
 def step_scores(network: Network, sources: Sequence[Tokens], targets: Sequence[Tokens]) -> list[list[float]]:

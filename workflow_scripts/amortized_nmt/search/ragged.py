@@ -1,0 +1,44 @@
+"""Many sentences in a few tensors, so that no Python runs for each of them."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from amortized_nmt.tokens import EOS, PAD, Tokens
+
+
+def integers(values: Iterable[int], device: torch.device) -> Tensor:
+    """Several times as fast as `torch.tensor`."""
+    held = array("q", values)
+    return (torch.frombuffer(held, dtype=torch.long) if held else torch.empty(0, dtype=torch.long)).to(device)
+
+
+class Ragged(NamedTuple):
+    tokens: Tensor  # flat, and never empty
+    starts: Tensor
+    lengths: Tensor  # without EOS
+
+    @classmethod
+    def of(cls, sentences: Sequence[Sequence[int]], device: torch.device) -> "Ragged":
+        lengths = integers(map(len, sentences), device)
+        tokens = integers([*chain.from_iterable(sentences), PAD], device)
+        return cls(tokens, lengths.cumsum(dim=0) - lengths, lengths)
+
+    @classmethod
+    def of_padded(cls, padded: Tensor) -> "Ragged":
+        starts = torch.arange(len(padded), device=padded.device) * padded.shape[1]
+        return cls(padded.flatten(), starts, (padded != PAD).sum(dim=1) - 1)
+
+    def take(self, rows: Tensor) -> "Ragged":
+        return Ragged(self.tokens, self.starts[rows], self.lengths[rows])
+
+    def padded(self, longest: int | None = None) -> Tensor:
+        """(sentences, longest + 1): each sentence, EOS, then PAD. Giving `longest` spares a GPU a wait."""
+        longest = int(self.lengths.max()) if longest is None else longest
+        columns, lengths = torch.arange(longest + 1, device=self.tokens.device), self.lengths[:, None]
+        own = self.tokens.take((self.starts[:, None] + columns).clamp_(max=len(self.tokens) - 1))
+        return own.long().masked_fill_(columns == lengths, EOS).masked_fill_(columns > lengths, PAD)
