@@ -33,6 +33,16 @@ class Ragged(NamedTuple):
         starts = torch.arange(len(padded), device=padded.device) * padded.shape[1]
         return cls(padded.flatten(), starts, (padded != PAD).sum(dim=1) - 1)
 
+    @classmethod
+    def of_runs(cls, tokens: Tensor, lengths: Tensor) -> "Ragged":
+        """The inverse of `end_to_end`."""
+        return cls(torch.cat([tokens, tokens.new_tensor([PAD])]), lengths.cumsum(dim=0) - lengths, lengths)
+
+    def end_to_end(self) -> Tensor:
+        """The sentences' tokens, in their order."""
+        shifts = (self.starts - self.lengths.cumsum(dim=0) + self.lengths).repeat_interleave(self.lengths)
+        return self.tokens[shifts + torch.arange(len(shifts), device=shifts.device)]
+
     def take(self, rows: Tensor) -> "Ragged":
         return Ragged(self.tokens, self.starts[rows], self.lengths[rows])
 
