@@ -1,24 +1,23 @@
 """Our update is stock fairseq's, also when it is split for lack of memory."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.settings.architecture import Architecture
-from amortized_nmt.settings.evaluation import BleuForLanguage
-from amortized_nmt.settings.training import Training
 from amortized_nmt.training import distributed
-from amortized_nmt.training.binarize import binarize_language
-from amortized_nmt.training.language import LanguageTask
+from amortized_nmt.training.collation import DirectEpochs
 from amortized_nmt.training.launch import build_trainer, launch
-from amortized_nmt.training.task import Job, Task
+from amortized_nmt.training.task import Task
+from amortized_nmt.training.trainers import GpuTrainer, TaskTrainer
 from runs import curves, flat_weights, interrupt_after, same_weights
-from tiny import FORM, MAX_LENGTH, TRAINING, TinyCorpus
+from tiny import TinyCorpus
 from training_speed import stock_trainer, updates_of
+from updates import FORMS, assert_same_update, assert_same_updates, job_for, of_kind, weights_of
 
 
 @pytest.fixture(scope="module")
@@ -26,51 +25,60 @@ def few(tmp_path_factory):
     return TinyCorpus(tmp_path_factory.mktemp("few"), pairs=150)
 
 
-def job_for(few, form=None, model=Path("unused"), **training):
-    settings = Architecture(**FORM | (form or {})), Training(**TRAINING | training)
-    what = few.data, few.texts["valid"], few.subwords, ["de", "en"], *settings, BleuForLanguage(language="en")
-    return Job(*what, MAX_LENGTH, 1, model.with_suffix(".state"), model, "cpu", 1e-9)
-
-
 def both_trainers(job, task=Task):
     ours, arguments = build_trainer(job, task)
     return ours, stock_trainer(arguments)
 
 
-def weights_of(trainer):
-    # A key's bias has no true gradient, so Adam turns its rounding errors into whole steps.
-    return {name: each for name, each in trainer.get_model().named_parameters() if "k_proj.bias" not in name}
+@pytest.mark.parametrize("trainer", [TaskTrainer, GpuTrainer])
+@pytest.mark.parametrize(("kind", "form"), FORMS)
+def test_losses_gradients_and_weights_are_stock_fairseqs(few, tmp_path, monkeypatch, kind, form, trainer):
+    monkeypatch.setattr("amortized_nmt.training.launch.TaskTrainer", trainer)
+    job = job_for(few, form, weight_decay=0.1, warmup_updates=10, pass_tokens=250)
+    ours, stock = both_trainers(*of_kind(kind, job, few, tmp_path))
+    assert_same_updates(ours, stock, islice(updates_of(ours), 4))
 
 
-def assert_same_update(ours, stock, batches, tolerance):
-    losses = [float(trainer.train_step(batches)["loss"]) for trainer in (ours, stock)]
-    assert losses[0] == pytest.approx(losses[1], abs=max(0.0011, tolerance / 5))  # logged to three places
-    own = weights_of(ours)
-    for name, weight in weights_of(stock).items():
-        assert (own[name].grad - weight.grad).norm() <= tolerance * weight.grad.norm(), name
+@pytest.mark.parametrize("pre_norm", [False, True])
+def test_the_padded_masked_loss_is_the_processors(few, tmp_path, monkeypatch, pre_norm):
+    job = job_for(few, {"pre_norm": pre_norm}, warmup_updates=10, pass_tokens=250)
+    plain = build_trainer(*of_kind("cmlm", job, few, tmp_path))[0]
+    monkeypatch.setattr("amortized_nmt.training.launch.TaskTrainer", GpuTrainer)
+    padded = build_trainer(*of_kind("cmlm", job, few, tmp_path))[0]
+    assert_same_updates(padded, plain, islice(updates_of(padded), 4))
 
 
-@pytest.mark.parametrize(
-    ("kind", "form"),
-    [
-        ("autoregressive", {}),
-        ("autoregressive", {"pre_norm": False, "tied_embeddings": "none", "learned_positions": 200}),
-        ("language", {"tied_embeddings": "output"}),
-    ],
-)
-def test_losses_gradients_and_weights_are_stock_fairseqs(few, tmp_path, kind, form):
-    job, task = job_for(few, form, weight_decay=0.1, warmup_updates=10), Task
-    if kind == "language":
-        job, task = replace(job, kind=kind, data=tmp_path / "text", languages=["en", "en"]), LanguageTask
-        binarize_language(few.texts["train"][1:], "en", few.subwords, MAX_LENGTH, job.data)
-        (job.data / "dict.txt").write_bytes((job.data / "dict.en.txt").read_bytes())
-    ours, stock = both_trainers(job, task)
-    before = {name: weight.detach().clone() for name, weight in weights_of(stock).items()}
-    for batches in islice(updates_of(ours), 4):
-        assert_same_update(ours, stock, batches, 1e-4)
-    own = weights_of(ours)
-    for name, weight in weights_of(stock).items():
-        assert (own[name] - weight).norm() < 1e-3 * (weight - before[name]).norm(), name
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("kind", ["autoregressive", "language", "cmlm"])
+def test_a_padded_pass_reads_no_value_on_the_host(few, tmp_path, monkeypatch, kind, precision):
+    class NoReading(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            name = operation.__name__.split(".")[0]
+            assert name not in ("_local_scalar_dense", "nonzero", "index", "masked_select", "lift_fresh")
+            return operation(*arguments, **options or {})
+
+    monkeypatch.setattr("amortized_nmt.training.launch.TaskTrainer", GpuTrainer)
+    monkeypatch.setattr("amortized_nmt.training.output_loss.KERNELS", None)
+    job = job_for(few, {"tied_embeddings": "output"}, precision=precision)
+    ours = build_trainer(*of_kind(kind, job, few, tmp_path))[0]
+    batches = next(updates_of(ours))
+    ours.task.prepare_update(batches, 0, ours.get_model())
+    first = ours.train_step(batches)["loss"]
+    monkeypatch.setattr(ours.graphs, "work", partial(run_within, NoReading(), ours.graphs.work))
+    assert ours.train_step(batches)["loss"] == pytest.approx(first, rel=0.1)
+
+
+def run_within(context, work, *arguments):
+    with context:
+        work(*arguments)
+
+
+@pytest.mark.parametrize("kind", ["autoregressive", "language", "cmlm"])  # padded left, one side, right
+def test_batches_are_those_of_fairseqs_collater(few, tmp_path, kind):
+    ours = build_trainer(*of_kind(kind, job_for(few, {"tied_embeddings": "output"}), few, tmp_path))[0]
+    own, theirs = (ours.get_train_iterator(1, disable_iterator_cache=True) for _ in range(2))
+    theirs.__class__ = DirectEpochs.__base__
+    torch.testing.assert_close(list(own.next_epoch_itr()), list(theirs.next_epoch_itr()), rtol=0, atol=0)
 
 
 @pytest.fixture(scope="module")

@@ -5,10 +5,11 @@ A target of n tokens has between 1 and n of them masked, uniformly, and the loss
     MLM = mean over masked tokens of the label-smoothed −log p(y_t | x, the rest)
         + length_weight · mean over sentences of −log p(n | x).
 
-Here the means are over a whole update, however it is dealt into passes and devices, and only masked
-positions go through the output layer.
+Here the means are over a whole update, however it is dealt into passes and devices, and on a processor only
+masked positions go through the output layer.
 """
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy
@@ -20,6 +21,8 @@ from amortized_nmt.search.refinement import ENDS, LONGEST, first_pass_scores, re
 from amortized_nmt.settings.nat import MaskedTraining
 from amortized_nmt.tokens import BOS, EOS, MASK, PAD
 from amortized_nmt.training.criterion import SummedCriterion
+from amortized_nmt.training.output_loss import output_loss
+from amortized_nmt.training.padded import stack_states
 from amortized_nmt.training.task import Batch, Job, Row, Task
 
 
@@ -66,6 +69,36 @@ def masked_losses(model: Any, batch: Batch, label_smoothing: float) -> tuple[Ten
 
 class MaskedLoss(SummedCriterion):
     terms: ClassVar[tuple[str, ...]] = ("masked_loss", "length_loss")
+    padding: ClassVar[Mapping[str, float]] = {"sources": PAD, "target": PAD, "mask": False}
+
+    def tensors(self, batch: Batch) -> dict[str, Tensor]:
+        size = UpdateSize(*batch["update_size"])
+        return {
+            "sources": batch["net_input"]["src_tokens"],
+            "target": batch["target"],
+            "mask": batch["mask"],
+            # Each term is a mean, times the tokens that the trainer divides by.
+            "token_weight": torch.tensor(size.tokens / size.masked),
+            "sentence_weight": torch.tensor(size.tokens / size.sentences),
+        }
+
+    def padded_loss(self, model: Any, tensors: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        sources, target, masked = tensors["sources"], tensors["target"], tensors["mask"]
+        encoded, real = stack_states(model.encoder, sources, causal=False), (sources != PAD)[..., None]
+        canvas = functional.pad(target.masked_fill(masked, MASK), (1, 0), value=BOS)
+        states = stack_states(model.decoder, canvas, causal=False, context=(encoded, sources))[:, 1:]
+        weight = model.decoder.output_projection.weight
+        # torch spreads the smoothing over all words, and `output_loss` over all but the target.
+        smoothing = self.task.job.training.label_smoothing * (1 - 1 / len(weight))
+        tokens, _ = output_loss(states.flatten(0, 1), weight, target.flatten(), smoothing, masked.flatten())
+        pooled = (encoded * real).sum(dim=1) / real.sum(dim=1).clamp(min=1)
+        logits = functional.linear(pooled, model.decoder.embed_length.weight).float()
+        wanted = (canvas != PAD).sum(dim=1).clamp(max=LONGEST + ENDS)
+        # A row of padding has only its BOS.
+        lengths = functional.cross_entropy(logits, wanted, ignore_index=1, reduction="sum")
+        tokens, lengths = tokens * tensors["token_weight"], lengths * tensors["sentence_weight"]
+        loss = tokens + self.task.masked_training.length_weight * lengths
+        return loss, {"masked_loss": tokens, "length_loss": lengths}
 
     def forward(self, model: Any, batch: Batch) -> Any:
         loss, terms = self.means(model, batch)

@@ -8,9 +8,10 @@ gradient of MRT is an unbiased estimate of the expected risk's. With argmax it i
 """
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy
 import torch
@@ -94,6 +95,7 @@ def risk_estimate(
 
 class MixedLoss(MaskedLoss):
     terms = (*MaskedLoss.terms, "risk", "baseline_error")
+    padding: ClassVar[Mapping[str, float]] = {}  # no graph: the risks are found on the host
 
     def means(self, model: Any, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         masked, terms = super().means(model, batch)

@@ -5,7 +5,6 @@ from collections import defaultdict
 
 import torch
 from fairseq.optim.adam import Adam
-from fairseq.trainer import Trainer
 from torch import Tensor
 
 
@@ -46,7 +45,7 @@ class FusedAdam(Adam):
             [self.state[weight]["exp_avg"] for weight in weights],
             [self.state[weight]["exp_avg_sq"] for weight in weights],
             [],
-            [torch.tensor(float(step))] * len(weights),
+            [torch.full((), float(step), device=weights[0].device)] * len(weights),
             lr=rate,
             beta1=betas[0],
             beta2=betas[1],
@@ -56,11 +55,3 @@ class FusedAdam(Adam):
             amsgrad=False,
             maximize=False,
         )
-
-
-class FusedAdamTrainer(Trainer):
-    def _build_optimizer(self) -> None:
-        """Loading a checkpoint calls this again."""
-        super()._build_optimizer()
-        if type(self.optimizer.optimizer) is Adam:
-            self.optimizer.optimizer.__class__ = FusedAdam

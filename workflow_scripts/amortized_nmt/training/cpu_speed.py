@@ -1,6 +1,6 @@
 """Two changes that make training on a processor faster and leave the model as it is."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy
@@ -27,8 +27,8 @@ class BitsDropout(FairseqDropout):
 
 
 def attention_for_training(device: torch.device) -> AbstractContextManager[Any]:
-    """The processor's fused attention has a slow backward pass. Search, which has none, keeps it."""
-    return sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext()
+    """The processor's fused attention has a slow backward pass, and cuDNN's makes a plan for each shape."""
+    return sdpa_kernel([SDPBackend.MATH, *[SDPBackend.EFFICIENT_ATTENTION] * (device.type == "cuda")])
 
 
 def speed_up(model: nn.Module) -> None:

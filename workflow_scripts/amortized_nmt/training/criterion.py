@@ -1,7 +1,7 @@
 """The base of the criteria that we add to fairseq."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from fairseq.criterions import FairseqCriterion
 from fairseq.logging import metrics
@@ -11,13 +11,35 @@ from amortized_nmt.tokens import PAD
 
 
 class SummedCriterion(FairseqCriterion):
-    """A loss that is a sum over target tokens, with named terms that become columns of the curves."""
+    """A loss that is a sum over target tokens, with named terms that become columns of the curves.
+
+    A subclass gives `forward`, or `padding` and `padded_loss`, which a GPU runs as a CUDA graph.
+    If it gives both, `forward` is the processor's.
+    """
 
     terms: ClassVar[tuple[str, ...]]
+    padding: ClassVar[Mapping[str, float]] = {}  # what fills each of `tensors` up to its bucket's shape
 
-    def outcome(self, loss: Tensor, targets: Tensor, **terms: Tensor) -> tuple[Tensor, int, dict[str, float]]:
-        tokens = int((targets != PAD).sum())
-        logged = {name: float(term.detach()) for name, term in {"loss": loss, **terms}.items()}
+    def tensors(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+        """Each is a number, (rows,) or (rows, length, ...). The tokens of `target` are those counted."""
+        return {name: batch[name] for name in self.padding}
+
+    def padded_loss(self, model: Any, tensors: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        """The summed loss and terms, to which padding adds nothing, even where it fills a row.
+
+        It must not read a tensor's values on the host, nor a Python value that changes between updates.
+        """
+        raise NotImplementedError
+
+    def forward(self, model: Any, batch: dict[str, Any]) -> Any:
+        loss, terms = self.padded_loss(model, self.tensors(batch))
+        return self.outcome(loss, batch["target"], **terms)
+
+    def outcome(self, loss: Tensor, targets: Tensor, **terms: Tensor) -> tuple[Tensor, Any, dict[str, Any]]:
+        tokens: Any = (targets != PAD).sum()
+        logged: dict[str, Any] = {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
+        if loss.is_cpu:  # a GPU's numbers are read together, after the update
+            tokens, logged = int(tokens), {name: float(term) for name, term in logged.items()}
         return loss, tokens, logged | {"ntokens": tokens, "nsentences": len(targets)}
 
     @classmethod

@@ -21,11 +21,11 @@ from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.resume import fingerprint, run_resumably
 from amortized_nmt.stored.tables import write_tsv
 from amortized_nmt.training import cpu_speed, distributed, signals
-from amortized_nmt.training.adam import FusedAdamTrainer
 from amortized_nmt.training.arguments import fairseq_arguments
 from amortized_nmt.training.loop import TrainingLoop
 from amortized_nmt.training.saving import write_model
 from amortized_nmt.training.task import Job, Task
+from amortized_nmt.training.trainers import GpuTrainer, TaskTrainer
 
 ALGORITHM_VERSION = 1
 """Raise it when a checkpoint from the earlier code must not be resumed."""
@@ -105,7 +105,7 @@ def build_trainer(job: Job, make_task: TaskMaker) -> tuple[Trainer, argparse.Nam
     model = task.build_model(config.model)
     if arguments.cpu:
         cpu_speed.speed_up(model)
-    trainer = FusedAdamTrainer if arguments.cpu else Trainer
+    trainer = TaskTrainer if arguments.cpu else GpuTrainer
     return trainer(config, task, model.to(task.device), task.build_criterion(config.criterion)), arguments
 
 

@@ -1,27 +1,54 @@
-"""What fairseq's transformer and its label-smoothed criterion compute, on a processor and without padding.
+"""What fairseq's transformer and its label-smoothed criterion compute.
 
-It runs on the weights of fairseq's own modules, in the forms that `arguments.py` can ask for.
-States are (tokens, width) throughout.
+A processor packs the tokens end to end, as (tokens, width). A GPU keeps the padding, and so few shapes.
 """
 
-from typing import Any
+import operator
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from amortized_nmt.tokens import PAD
 from amortized_nmt.training.attention import Packing, attend
+from amortized_nmt.training.criterion import SummedCriterion
+from amortized_nmt.training.layers import run_layers
 from amortized_nmt.training.output_loss import output_loss
+from amortized_nmt.training.padded import padded_states
+
+
+class PaddedLikelihood(SummedCriterion):
+    terms = ()
+    padding: ClassVar[Mapping[str, float]] = {"sources": PAD, "prefixes": PAD, "target": PAD}
+
+    def tensors(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+        sources, prefixes = _sides(batch)
+        return {"prefixes": prefixes, "target": batch["target"]} | (
+            {} if sources is None else {"sources": sources}
+        )
+
+    def padded_loss(self, model: Any, tensors: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        states = padded_states(model, tensors.get("sources"), tensors["prefixes"]).flatten(0, 1)
+        weight, targets = model.decoder.output_projection.weight, tensors["target"].flatten()
+        return output_loss(states, weight, targets, self.task.job.training.label_smoothing, targets != PAD)[
+            0
+        ], {}
+
+
+def _sides(batch: dict[str, Any]) -> tuple[Tensor | None, Tensor]:
+    """Sources, which a language model lacks, and prefixes."""
+    inputs = batch["net_input"]
+    if "prev_output_tokens" in inputs:
+        return inputs["src_tokens"], inputs["prev_output_tokens"]
+    return None, inputs["src_tokens"]
 
 
 def packed_likelihood(
     criterion: Any, model: Any, batch: dict[str, Any]
 ) -> tuple[Tensor, int, dict[str, Any]]:
     """In place of `criterion(model, batch)`, for a translation model or a language model."""
-    inputs = batch["net_input"]
-    prefixes = inputs.get("prev_output_tokens", inputs["src_tokens"])
-    states, target = _packed_states(
-        model, inputs["src_tokens"] if "prev_output_tokens" in inputs else None, prefixes
-    )
+    sources, prefixes = _sides(batch)
+    states, target = _packed_states(model, sources, prefixes)
     weight, tokens = model.decoder.output_projection.weight, batch["ntokens"]
     loss, unsmoothed = output_loss(states, weight, batch["target"][target.real], criterion.eps)
     sizes = {"ntokens": tokens, "nsentences": len(prefixes), "sample_size": tokens}
@@ -31,7 +58,7 @@ def packed_likelihood(
 def decoder_states(model: Any, sources: Tensor, prefixes: Tensor) -> Tensor:
     """The last states of the real tokens, on any device. Both sides are padded on the right."""
     if sources.device.type != "cpu":
-        return model(sources, (sources != PAD).sum(dim=1), prefixes, features_only=True)[0][prefixes != PAD]
+        return padded_states(model, sources, prefixes)[prefixes != PAD]
     states, target = _packed_states(model, sources, prefixes)
     return states[: int(target.real.sum())]
 
@@ -49,36 +76,16 @@ def _run_stack(
     stack: Any, tokens: Tensor, own: Packing, mask: Tensor, context: tuple[Tensor, Packing] | None = None
 ) -> Tensor:
     """The encoder or the decoder. `context` is the encoder's output."""
+
+    def within(module: Any, states: Tensor) -> Tensor:
+        return attend(module.q_proj(states), module.k_proj(states), module.v_proj(states), own, own, mask)
+
+    def across(module: Any, states: Tensor) -> Tensor:
+        assert context
+        memory, read = context
+        queries, keys, values = module.q_proj(states), module.k_proj(memory), module.v_proj(memory)
+        return attend(queries, keys, values, own, read, read.key_mask())
+
     positions = own.picked(stack.embed_positions(tokens))
-    states = stack.dropout_module(
-        positions.add(stack.embed_tokens(own.picked(tokens)), alpha=stack.embed_scale)
-    )
-    for layer in stack.layers:
-        norm = layer.self_attn_layer_norm
-        inputs = _enter(layer, norm, states)
-        states = _leave(layer, norm, states, _attention(layer.self_attn, inputs, own, inputs, own, mask))
-        if context:
-            norm = layer.encoder_attn_layer_norm
-            inputs = _enter(layer, norm, states)
-            read = _attention(layer.encoder_attn, inputs, own, *context, context[1].key_mask())
-            states = _leave(layer, norm, states, read)
-        norm = layer.final_layer_norm
-        states = _leave(layer, norm, states, layer.fc2(layer.fc1(_enter(layer, norm, states)).relu_()))
-    return states if stack.layer_norm is None else stack.layer_norm(states)
-
-
-def _attention(
-    module: Any, states: Tensor, own: Packing, memory: Tensor, read: Packing, mask: Tensor
-) -> Tensor:
-    queries, keys, values = module.q_proj(states), module.k_proj(memory), module.v_proj(memory)
-    return module.out_proj(attend(queries, keys, values, own, read, mask))
-
-
-def _enter(layer: Any, norm: Any, states: Tensor) -> Tensor:
-    return norm(states) if layer.normalize_before else states
-
-
-def _leave(layer: Any, norm: Any, states: Tensor, branch: Tensor) -> Tensor:
-    # In place, since no gradient needs the branch. The sum is in fp32 under autocast too.
-    states = layer.dropout_module(branch.float()).add_(states)
-    return states if layer.normalize_before else norm(states)
+    embedded = positions.add(stack.embed_tokens(own.picked(tokens)), alpha=stack.embed_scale)
+    return run_layers(stack, embedded, operator.call, within, across if context else None)

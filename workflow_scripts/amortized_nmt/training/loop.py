@@ -109,8 +109,8 @@ class TrainingLoop:
 
     def _update(self, batches: list[Batch]) -> None:
         self.task.prepare_update(batches, self.trainer.get_num_updates(), self.trainer.get_model())
-        # What a process with no share of the update runs, and ignores.
-        self.trainer.reset_dummy_batch(take_rows(batches[0], slice(1)))
+        if self.task.device.type == "cpu":  # what fairseq runs and ignores in a process with no share
+            self.trainer.reset_dummy_batch(take_rows(batches[0], slice(1)))
         try:
             share = distributed.own_share(batches)
             logged, limit = update_within_memory(self.trainer, share, self.history.pass_limit)

@@ -1,4 +1,4 @@
-"""The output layer and fairseq's label-smoothed loss in one, a cache-sized block of tokens at a time.
+"""The output layer and fairseq's label-smoothed loss in one: on a processor, a cache-sized block at a time.
 
 With V words and e = smoothing / (V − 1), a token's loss and its gradient are
 
@@ -18,12 +18,13 @@ BLOCK_TOKENS = 256
 
 def _smoothed_gradient(logits: Tensor, targets: Tensor, each_word: float, on_target: float) -> Tensor:
     """In place of `logits`. Gives (rows, 3): each row's logsumexp, its target's logit and its logits' sum."""
-    exact, wanted = logits.float(), targets[:, None]
-    probabilities = exact.softmax(dim=1)
+    wanted, probabilities = targets[:, None], logits.softmax(dim=1, dtype=torch.float32)
     # Read off the likeliest word, whose probability cannot underflow: no second exponential.
-    normalisers = exact.amax(dim=1) - probabilities.amax(dim=1).log()
-    terms = torch.stack([normalisers, exact.gather(1, wanted)[:, 0], exact.sum(dim=1)], dim=1)
-    logits.copy_(probabilities.sub_(each_word).scatter_add_(1, wanted, torch.full(wanted.shape, -on_target)))
+    normalisers = logits.amax(dim=1) - probabilities.amax(dim=1).log()
+    chosen, sums = logits.gather(1, wanted)[:, 0].float(), logits.sum(dim=1, dtype=torch.float32)
+    terms = torch.stack([normalisers, chosen, sums], dim=1)
+    at_target = probabilities.gather(1, wanted) - each_word - on_target
+    torch.sub(probabilities, each_word, out=logits).scatter_(1, wanted, at_target.to(logits.dtype))
     return terms
 
 
@@ -32,25 +33,37 @@ class _OutputLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, states: Tensor, weight: Tensor, targets: Tensor, smoothing: float, dtype: torch.dtype
+        context: Any,
+        states: Tensor,
+        weight: Tensor,
+        targets: Tensor,
+        smoothing: float,
+        dtype: torch.dtype,
+        counted: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         each_word = smoothing / (len(weight) - 1)
         on_target = 1 - smoothing - each_word
         of_states, of_weight = torch.empty_like(states), torch.zeros_like(weight)
         states, weight = states.to(dtype), weight.to(dtype)
-        terms = torch.empty(len(targets), 3)
-        gradient = KERNELS.smoothed_gradient if KERNELS else _smoothed_gradient
-        for start in range(0, len(states), BLOCK_TOKENS):
-            rows = slice(start, start + BLOCK_TOKENS)
+        if counted is not None:  # a state of 0 gives the weight no gradient
+            states = states * counted[:, None]
+        terms = torch.empty(len(targets), 3, device=states.device)
+        gradient = KERNELS.smoothed_gradient if KERNELS and states.is_cpu else _smoothed_gradient
+        step = BLOCK_TOKENS if states.is_cpu else len(states)
+        for start in range(0, len(states), step):
+            rows = slice(start, start + step)
             block, wanted = states[rows], targets[rows]
             logits = block @ weight.T  # (block, words), and then their gradient
             terms[rows] = gradient(logits[: len(wanted)], wanted, each_word, on_target)
-            logits[len(wanted) :] = 0
+            logits[len(wanted) :].zero_()
             of_states[rows] = logits @ weight
             if dtype == of_weight.dtype:
                 of_weight.addmm_(logits.T, block)
             else:
                 of_weight += logits.T @ block
+        if counted is not None:
+            terms *= counted[:, None]
+            of_states *= counted[:, None]
         normalisers, chosen, sums = terms.unbind(dim=1)
         unsmoothed = (normalisers - chosen).sum()
         loss = on_target * unsmoothed + each_word * (len(weight) * normalisers - sums).sum()
@@ -61,11 +74,21 @@ class _OutputLoss(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         of_states, of_weight = context.saved_tensors
-        return gradient * of_states, gradient * of_weight, None, None, None
+        return gradient * of_states, gradient * of_weight, None, None, None, None
 
 
-def output_loss(states: Tensor, weight: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-    """The summed loss, and the same without smoothing, for the log. States beyond `targets` are filler."""
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
-    with torch.autocast("cpu", enabled=False):
-        return _OutputLoss.apply(states, weight, targets, smoothing, dtype)
+def product_dtype(operand: Tensor) -> torch.dtype:
+    kind = operand.device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else operand.dtype
+
+
+def output_loss(
+    states: Tensor, weight: Tensor, targets: Tensor, smoothing: float, counted: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The summed loss, and the same without smoothing, for the log.
+
+    States beyond `targets` are filler, and so are those where `counted` is false.
+    """
+    dtype = product_dtype(weight)
+    with torch.autocast(states.device.type, enabled=False):
+        return _OutputLoss.apply(states, weight, targets, smoothing, dtype, counted)

@@ -1,7 +1,8 @@
 """One training job, and the fairseq task that a method of training extends."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.training import Optimisation
 from amortized_nmt.stored.model_folder import Kind, read_weights
+from amortized_nmt.training.adam import FusedAdam
+from amortized_nmt.training.collation import DirectEpochs
 from amortized_nmt.training.cpu_speed import attention_for_training
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.likelihood import packed_likelihood
@@ -90,6 +93,15 @@ class Task(TranslationTask):
     def build_criterion(self, config: Any) -> Any:
         return self.criterion(self) if self.criterion else super().build_criterion(config)
 
+    def build_optimizer(self, model: nn.Module, **settings: Any) -> torch.optim.Optimizer:
+        """`settings` are `lr`, `betas`, `eps` and `weight_decay`. The schedule sets every group's `lr`."""
+        return FusedAdam([each for each in model.parameters() if each.requires_grad], **settings)
+
+    def get_batch_iterator(self, *arguments: Any, **options: Any) -> Any:
+        epochs = super().get_batch_iterator(*arguments, **options)
+        epochs.__class__ = DirectEpochs
+        return epochs
+
     def network_of(self, model: nn.Module, precision: str = "fp32") -> Network:
         """The model as it is now, for our search, without dropout."""
         form, dtype = self.job.architecture, DTYPES[precision]
@@ -101,11 +113,19 @@ class Task(TranslationTask):
     def prepare_update(self, batches: list[Batch], update: int, model: nn.Module) -> None:
         """Sees the whole of an update, before its rows are dealt to the devices."""
 
+    @contextmanager
+    def in_precision(self, cache: bool = True) -> Iterator[None]:
+        """For a forward pass. A CUDA graph must not use autocast's `cache` of converted weights."""
+        precision = torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16", cache)
+        with precision, attention_for_training(self.device):
+            yield
+
     def train_step(self, sample: Batch, model: Any, criterion: Any, *arguments: Any, **options: Any) -> Any:
+        """A pass on a processor. `GpuTrainer` makes its own."""
+
         def criterion_in_precision(model: Any, sample: Batch) -> Any:
-            precision = torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
-            with precision, attention_for_training(self.device):
-                if self.criterion is None and self.device.type == "cpu":
+            with self.in_precision():
+                if self.criterion is None:
                     return packed_likelihood(criterion, model, sample)
                 return criterion(model, sample)
 
