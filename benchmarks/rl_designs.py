@@ -4,7 +4,6 @@ import argparse
 import copy
 import random
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -17,8 +16,9 @@ from torch import Tensor
 
 from amortized_nmt.corpus.text import chunks
 from amortized_nmt.process import prepare_process
-from amortized_nmt.search.batching import pad
+from amortized_nmt.search.batching import pad, unpad
 from amortized_nmt.search.beam import beam_search
+from amortized_nmt.search.ragged import Ragged
 from amortized_nmt.search.scoring import forced_scores, shifted
 from amortized_nmt.search.stepwise import sample
 from amortized_nmt.settings.evaluation import BleuForLanguage
@@ -51,12 +51,20 @@ def by_step(values: Tensor, outputs: Tensor) -> Tensor:
 def on_lists(task: DirectRewardTask, model: Any, sources: list[Tokens]) -> Iterator[Tensor]:
     """The expected −R over the teacher's n-best list, under the student renormalised to it."""
     lists = beam_search(task.reward.forward, sources, CANDIDATES)
-    for batch in chunks(list(zip(sources, lists, task.reward.of(sources, lists), strict=True)), BATCH):
-        outputs = pad([each.tokens for _, own, _ in batch for each in own], task.device)
-        logits = logits_of(model, [source for source, own, _ in batch for _ in own], outputs)
+    for batch in chunks(list(zip(sources, lists, strict=True)), BATCH):
+        candidates, copies = [each for _, own in batch for each in own], [x for x, own in batch for _ in own]
+        outputs, sizes = (
+            pad([each.tokens for each in candidates], task.device),
+            [len(own) for _, own in batch],
+        )
+        rewards = task.reward.beyond_forward(
+            pad(copies, task.device), outputs, torch.arange(len(copies)).to(outputs)
+        )
+        rewards = rewards + rewards.new_tensor([each.forward for each in candidates])
+        logits = logits_of(model, copies, outputs)
         costs = torch.nn.functional.cross_entropy(logits, outputs[outputs != PAD], reduction="none")
-        scores = (-by_step(costs, outputs).sum(dim=1)).split([len(own) for _, own, _ in batch])
-        risks = [-own.softmax(dim=0) @ each[2].to(own) for own, each in zip(scores, batch, strict=True)]
+        scores = (-by_step(costs, outputs).sum(dim=1)).split(sizes)
+        risks = [-own.softmax(dim=0) @ each for own, each in zip(scores, rewards.split(sizes), strict=True)]
         yield torch.stack(risks).mean()
 
 
@@ -93,7 +101,9 @@ def on_deviations(task: DirectRewardTask, model: Any, sources: list[Tokens]) -> 
     """What `rl` does, without replays."""
     for part in chunks(sources, ROUND):
         policy = task.network_of(model, task.rollout_precision)
-        data = AdvantageBatches(advantages(policy, task.reward, part, task.settings))
+        data = AdvantageBatches(
+            advantages(policy, task.reward, Ragged.of(part, torch.device("cpu")), task.settings)
+        )
         for rows in chunks(range(len(data)), BATCH):
             batch = {
                 name: each.to(task.device)
@@ -103,21 +113,6 @@ def on_deviations(task: DirectRewardTask, model: Any, sources: list[Tokens]) -> 
 
 
 DESIGNS = {"lists": on_lists, "samples": on_samples, "both": in_sequence, "deviations": on_deviations}
-
-
-def spliced(sources: list[Tokens], max_length: int, draws: random.Random) -> list[Tokens]:
-    """Synthetic sources: from one of its tokens on, each goes on as a source with that same token does."""
-    places = defaultdict(list)
-    for source in sources:
-        for place, token in enumerate(source[:-1]):
-            places[token].append((source, place))
-    made = []
-    for source in sources:
-        if joints := [place for place in range(1, len(source) - 1) if len(places[source[place]]) > 1]:
-            joint = draws.choice(joints)
-            other, place = draws.choice(places[source[joint]])
-            made.append((source[:joint] + other[place:])[:max_length])
-    return made
 
 
 def trainer_for(results: Path, settings: DirectReward, device: str) -> Any:
@@ -146,13 +141,12 @@ def main() -> None:
 
     print("design\textra sources\tlearning rate\tprocessor seconds\tvalidation BLEU\tvalidation reward")
     for design, extra, rate in product(options.designs, options.extra, options.learning_rates):
-        settings = DirectReward(round_sentences=options.sources)
+        share = 0.5 if extra == "synthetic" else 0
+        settings = DirectReward(round_sentences=round(options.sources / (1 - share)), synthetic_share=share)
         trainer = trainer_for(options.results, settings, options.device)
         task, model, started = trainer.task, trainer.get_model(), time.process_time()
-        sources, draws = task.sources_of(1), random.Random(0)
-        if extra == "synthetic":
-            sources += spliced(sources, task.job.max_length, draws)
-            draws.shuffle(sources)
+        sources = unpad(task.sources_of(1).padded())
+        random.Random(0).shuffle(sources)
         optimiser = torch.optim.Adam(model.parameters(), rate, betas=(0.9, 0.98), fused=True)
         for update, loss in enumerate(DESIGNS[design](task, model, sources)):
             done = update * BATCH / len(sources)

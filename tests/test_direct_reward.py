@@ -1,7 +1,9 @@
 import copy
 import logging
+import math
 import random
 from collections import Counter
+from itertools import chain
 
 import pytest
 import torch
@@ -9,18 +11,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from amortized_nmt.corpus.text import read_lines, write_lines
+from amortized_nmt.errors import ExpectedError
 from amortized_nmt.evaluation.selection import guarded_merit
+from amortized_nmt.search.batching import pad, unpad
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.deviations import completions, trunks
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
-from amortized_nmt.search.scoring import forced_scores
+from amortized_nmt.search.ragged import Ragged
+from amortized_nmt.search.scoring import forced_scores, step_scores
 from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.stored.atomic import read_json
 from amortized_nmt.students.advantages import Reward, advantages, closest_calls
 from amortized_nmt.students.direct_reward import DirectRewardTask, policy_loss
-from amortized_nmt.students.rounds import AdvantageBatches, draw_sources
+from amortized_nmt.students.rounds import AdvantageBatches, stored_round
+from amortized_nmt.students.sources import Recombiner, draw_sources
 from amortized_nmt.tokens import EOS, PAD, length_cap
 from amortized_nmt.training.binarize import binarize_language
 from runs import curves
@@ -31,6 +37,7 @@ from toy import WORDS, every_output, toy, untrained_model
 LONGEST = 3
 SOURCES = [[6, 5], [4], [5, 5, 6]]
 GAMMA = 2.0
+CPU = torch.device("cpu")
 EVERY_DEVIATION = DirectReward(margin=1e3, clip=1e3)
 
 
@@ -43,7 +50,7 @@ def network_of(model):
 
 
 def batch_of(policy, reward, sources):
-    data = AdvantageBatches(advantages(policy, reward, sources, EVERY_DEVIATION, cap))
+    data = AdvantageBatches(advantages(policy, reward, Ragged.of(sources, CPU), EVERY_DEVIATION, cap))
     return data.collater([data[row] for row in range(len(data))])
 
 
@@ -118,43 +125,128 @@ def policy(forward):
     return Network(weights, FORM["heads"], True, forward.network.is_blank.nonzero()[:, 0].tolist())
 
 
+def padded_with_caps(sources):
+    return pad(sources, CPU), torch.tensor([length_cap(len(source)) for source in sources])
+
+
+@torch.inference_mode()
 def test_a_completion_is_greedy_after_its_token_and_has_the_teachers_score(policy, forward, sources):
     sources, draws = sources[:8], random.Random(0)
-    found = trunks(policy, forward.network, sources, 4)
-    assert [each.output.tokens for each in found] == [each.tokens for each in greedy(policy, sources)]
+    given = policy, forward.network, *padded_with_caps(sources)
+    found = trunks(*given, 4)
+    stems = unpad(found.outputs)
+    assert stems == [each.tokens for each in greedy(policy, sources)]
+    assert found.scores.tolist() == pytest.approx(forced_scores(forward.network, sources, stems), abs=1e-3)
     tried = [
-        [(draws.randrange(len(trunk.options) - 1), draws.randrange(4)) for _ in range(row % 4 * 2)]
-        for row, trunk in enumerate(found)
+        (row, draws.randrange(len(stem) + 1), draws.randrange(4))
+        for row, stem in enumerate(stems)
+        for _ in range(row % 4 * 2)
     ]
-    branches = completions(policy, forward.network, sources, found, tried)
-    for source, trunk, deviations, outputs in zip(sources, found, tried, branches, strict=True):
-        for (step, option), output in zip(deviations, outputs, strict=True):
-            prefixes = Prefixes(policy, [source], 1, length_cap)
-            written = [*trunk.output.tokens[:step], int(trunk.options[step, option])]
-            while prefixes.length == 0 or len(prefixes.sentences):
-                best = prefixes.best_extensions(1)[2]
-                if prefixes.length == len(written):
-                    written.append(int(best))
-                token = torch.tensor([[written[prefixes.length]]])
-                prefixes.extend(token, prefixes.scores, token[:, 0] != EOS)
-            assert output.tokens == written[:-1]
-        outputs = [trunk.output, *outputs]
-        scores = forced_scores(forward.network, [source] * len(outputs), [each.tokens for each in outputs])
-        assert [each.forward for each in outputs] == pytest.approx(scores, abs=1e-3)
+    branches, scores = completions(*given, found, torch.tensor(tried))
+    for (row, step, option), output, score in zip(tried, unpad(branches), scores.tolist(), strict=True):
+        prefixes = Prefixes(policy, [sources[row]], 1, length_cap)
+        written = [*stems[row][:step], int(found.options[row, step, option])]
+        while len(prefixes.sentences):
+            best = prefixes.best_extensions(1)[2]
+            if prefixes.length == len(written):
+                written.append(int(best))
+            token = torch.tensor([[written[prefixes.length]]])
+            prefixes.extend(token, prefixes.scores, token[:, 0] != EOS)
+        assert output == written[:-1]
+        (terms,) = step_scores(forward.network, [sources[row]], [output])
+        assert score == pytest.approx(sum(terms), abs=1e-3)
+        assert float(found.forward[row, step, option]) == pytest.approx(terms[step], abs=1e-3)
 
 
+@torch.inference_mode()
 def test_only_the_closest_calls_are_completed(policy, forward, sources):
     settings, counts = DirectReward(deviations=3, margin=3), Counter()
-    for trunk in trunks(policy, forward.network, sources, settings.options):
+    found = trunks(policy, forward.network, *padded_with_caps(sources), settings.options)
+    chosen = closest_calls(found, settings).tolist()
+    for row, (options, *scores) in enumerate(zip(*found, strict=True)):
         distances = {
-            (step, option): min(float(each[step, 0] - each[step, option]) for each in trunk[1:])
-            for step, option in (trunk.options != PAD).nonzero().tolist()
+            (step, option): min(float(each[step, 0] - each[step, option]) for each in scores)
+            for step, option in (options != PAD).nonzero().tolist()
             if option
         }
         near = sorted((place for place in distances if distances[place] < 3), key=distances.get)
-        assert closest_calls(trunk, settings) == near[:3]
+        assert [(step, option) for own, step, option in chosen if own == row] == near[:3]
         counts[len(near) > 3] += 1
     assert counts[True]
+
+
+def test_gains_do_not_depend_on_batching(policy, forward, reverse, sources, monkeypatch):
+    given = (
+        policy,
+        Reward(forward.network, reverse.network, GAMMA),
+        Ragged.of(sources[:12], CPU),
+        DirectReward(),
+    )
+    together = advantages(*given)
+    monkeypatch.setattr("amortized_nmt.students.advantages._batch_tokens", lambda _: 400)
+    torch.testing.assert_close(advantages(*given), together, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("damaged", ["policy", "teacher"])
+def test_a_nan_in_a_branch_alone_is_refused(forward, reverse, damaged):
+    networks = {name: toy(forward, 0) for name in ("policy", "teacher")}
+    (output,) = greedy(networks["policy"], [[4]], cap=lambda _: 1)
+    networks[damaged].target_embeddings[[word for word in WORDS if word not in output.tokens]] = math.nan
+    reward = Reward(networks["teacher"], toy(reverse, 1), GAMMA)
+    with pytest.raises(ExpectedError, match="not finite"):
+        advantages(networks["policy"], reward, Ragged.of([[4]], CPU), EVERY_DEVIATION, lambda _: 1)
+
+
+def test_a_round_in_the_first_releases_checkpoint_gives_its_batch():
+    options = torch.tensor([[5, 6], [EOS, 4], [EOS, PAD]], dtype=torch.int32)
+    gains = torch.tensor([[0, 1.5], [0, -2], [0, 0]])
+    state = {"sources": [[4], [6, 5]], "lengths": [2, 1], "options": options, "gains": gains}
+    data = AdvantageBatches(stored_round(state))
+    assert {name: each.tolist() for name, each in data.collater([data[1], data[0]]).items()} == {
+        "id": [1, 0],
+        "sources": [[6, 5, EOS], [4, EOS, PAD]],
+        "target": [[EOS, PAD], [5, EOS]],
+        "options": [[[EOS, PAD], [PAD, PAD]], [[5, 6], [EOS, 4]]],
+        "gains": [[[0, 0], [0, 0]], [[0, 1.5], [0, -2]]],
+    }
+
+
+@given(
+    st.lists(st.lists(st.integers(4, 11), min_size=1, max_size=6), min_size=1, max_size=8), st.integers(0, 9)
+)
+def test_a_synthetic_source_is_within_the_length_limit_and_of_real_tokens(sentences, seed):
+    recombiner = Recombiner(sentences, ["▁a", "b"] * 6, 6)
+    made, again = (
+        unpad(recombiner.sentences(30, torch.Generator().manual_seed(seed)).padded()) for _ in "12"
+    )
+    assert made == again
+    assert len(made) == 30
+    assert all(1 <= len(each) <= 6 for each in made)
+    assert set(chain(*made)) <= set(chain(*sentences))
+
+
+def test_synthetic_sources_are_splices_and_swaps():
+    the, sees, cat, dog, ending = range(4, 9)
+    pieces = [*"????", "▁the", "▁sees", "▁cat", "▁dog", "s"]
+
+    def made(*sentences):
+        found = Recombiner(sentences, pieces, 9).sentences(2000, torch.Generator().manual_seed(0))
+        return set(map(tuple, unpad(found.padded())))
+
+    assert (cat, sees, cat) in made([cat, sees, dog], [the, sees, cat])
+    # Only a swap can do this, and it does not put a word where an ending was.
+    swapped = made([the, cat, sees], [the, dog, the], [the, ending, sees])
+    assert (the, dog, sees) in swapped
+    assert (the, ending, the) not in swapped
+
+
+def test_a_round_has_its_share_of_synthetic_sources(school, forward):
+    task = school.trainer("rl", round_sentences=2 * PAIRS, synthetic_share=0.5).task
+    real = Counter(map(tuple, forward.encode_sources(list(read_lines(school.texts[0])), "train")))
+    first, second = (Counter(map(tuple, unpad(task.sources_of(number).padded()))) for number in (1, 2))
+    assert first.total() == 2 * PAIRS
+    assert first >= real
+    assert len(first.keys() - real.keys() - second.keys()) > PAIRS / 4
 
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=3), st.integers(1, 40), st.integers(0, 9))
@@ -194,4 +286,4 @@ def test_monolingual_sources_join_the_rounds(school, corpus, forward, tmp_path):
     binarize_language([tmp_path / "more.de"], "de", corpus.subwords, MAX_LENGTH, tmp_path / "more")
     task = school.trainer("rl", [tmp_path / "more"], round_sentences=PAIRS + len(lines)).task
     expected = forward.encode_sources([*read_lines(school.texts[0]), *lines], "train")
-    assert sorted(task.sources_of(1)) == sorted(expected)
+    assert sorted(unpad(task.sources_of(1).padded())) == sorted(expected)

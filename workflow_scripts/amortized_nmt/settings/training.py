@@ -86,6 +86,7 @@ class DirectReward(FineTunedStudent):
     clip: Positive = 8
     temperature: Positive = 0.5
     round_sentences: Annotated[Count, Field(le=1_000_000)] = 10_000
+    synthetic_share: Probability = 0
     replays: Annotated[Count, Field(le=100)] = 2
     rollout_precision: Precision = "auto"
 

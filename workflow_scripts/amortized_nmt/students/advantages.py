@@ -9,19 +9,29 @@ import torch
 from torch import Tensor
 
 from amortized_nmt.language_term import LanguageTerm
-from amortized_nmt.search.deviations import Deviation, Trunk, completions, trunks
+from amortized_nmt.search.batching import default_batch_tokens, run_in_slices, unpad
+from amortized_nmt.search.deviations import Trunks, completions, trunks
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.scoring import forced_scores
+from amortized_nmt.search.ragged import Ragged
+from amortized_nmt.search.scoring import padded_scores
 from amortized_nmt.settings.training import DirectReward
-from amortized_nmt.tokens import PAD, Candidate, LengthCap, Tokens, length_cap
+from amortized_nmt.tokens import PAD, LengthCap, length_cap
+
+_SHARE_OF_GPU = 1 / 12  # of its memory, for the keys and values of a batch's branches
 
 
 class Advantages(NamedTuple):
-    """Along one greedy output, which is the first column of `options`."""
+    """Along greedy outputs, which lie end to end in the first column of `options`. All is on the host."""
 
-    source: Tokens
+    source_tokens: Tensor  # end to end too, without EOS
+    source_lengths: Tensor
+    lengths: Tensor  # of the outputs, with EOS
     options: Tensor  # (steps, options)
     gains: Tensor  # (steps, options), in nats; 0 in the first column and at PAD
+
+    @classmethod
+    def joined(cls, parts: Sequence["Advantages"]) -> "Advantages":
+        return parts[0] if len(parts) == 1 else cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -31,45 +41,62 @@ class Reward:
     gamma: float
     language: LanguageTerm | None = None
 
-    def of(self, sources: Sequence[Tokens], lists: Sequence[Sequence[Candidate]]) -> list[Tensor]:
-        """R of each source's candidates, which have their forward scores."""
-        outputs = [each.tokens for candidates in lists for each in candidates]
-        wanted = [source for source, candidates in zip(sources, lists, strict=True) for _ in candidates]
-        rewards = torch.tensor([each.forward for candidates in lists for each in candidates])
-        rewards += self.gamma * torch.tensor(forced_scores(self.reverse, outputs, wanted))
+    def beyond_forward(self, sources: Tensor, outputs: Tensor, rows: Tensor) -> Tensor:
+        """R less its forward term, of `outputs[i]` for `sources[rows[i]]`. Both are padded."""
+        rewards = self.gamma * padded_scores(self.reverse, outputs, sources, rows)
         if self.language:
-            rewards += self.language.weight * torch.tensor(self.language.scores(outputs))
-        return list(rewards.split(list(map(len, lists))))
+            rewards += self.language.weight * rewards.new_tensor(self.language.scores(unpad(outputs)))
+        return rewards
 
 
-def closest_calls(trunk: Trunk, settings: DirectReward) -> list[Deviation]:
-    """The options that the policy or the teacher puts nearest to the chosen token.
+def closest_calls(found: Trunks, settings: DirectReward) -> Tensor:
+    """The options that the policy or the teacher puts nearest to the chosen token: (sentence, step, option).
 
     Without the teacher's say, one that training had pushed away would get its estimate back, and return.
     """
-    nearness = torch.maximum(trunk.own - trunk.own[:, :1], trunk.forward - trunk.forward[:, :1])
-    nearness[:, 0] = -math.inf
-    values, places = nearness.flatten().topk(min(settings.deviations, nearness.numel()))
-    return [divmod(place, nearness.shape[1]) for place in places[values > -settings.margin].tolist()]
+    nearness = torch.maximum(found.own - found.own[..., :1], found.forward - found.forward[..., :1])
+    nearness.masked_fill_(found.options == PAD, -math.inf)[..., 0] = -math.inf
+    values, places = nearness.flatten(1).topk(min(settings.deviations, nearness[0].numel()), dim=1)
+    sentences, ranks = (values > -settings.margin).nonzero(as_tuple=True)
+    places, options = places[sentences, ranks], nearness.shape[2]
+    return torch.stack([sentences, places // options, places % options], dim=1)
 
 
 def advantages(
-    policy: Network,
-    reward: Reward,
-    sources: Sequence[Tokens],
-    settings: DirectReward,
-    cap: LengthCap = length_cap,
-) -> list[Advantages]:
+    policy: Network, reward: Reward, sources: Ragged, settings: DirectReward, cap: LengthCap = length_cap
+) -> Advantages:
+    """In the order of `sources`, which are on the host. That is quickest if they are sorted by length."""
+    caps = torch.tensor([0, *map(cap, range(1, int(sources.lengths.max()) + 1))])[sources.lengths]
+    rows, parts = torch.arange(len(caps)), []
+
+    def run(batch: slice) -> None:
+        own = sources.take(rows[batch])
+        tables = _tables(policy, reward, own.padded().to(policy.device), caps[batch], settings)
+        parts.append(Advantages(own.end_to_end().int(), own.lengths, *(each.cpu() for each in tables)))
+
+    run_in_slices(run, (sources.lengths + 1) * (settings.deviations + 1), _batch_tokens(policy))
+    return Advantages.joined(parts)
+
+
+def _batch_tokens(policy: Network) -> int:
+    """A GPU needs batches far larger than a search's, since a few long outputs keep a whole batch going."""
+    if policy.device.type == "cpu":
+        return 6 * default_batch_tokens(policy.device)
+    token_bytes = 2 * policy.width * len(policy.decoder_layers) * policy.dtype.itemsize
+    return int(_SHARE_OF_GPU * torch.cuda.get_device_properties(policy.device).total_memory / token_bytes)
+
+
+def _tables(
+    policy: Network, reward: Reward, sources: Tensor, caps: Tensor, settings: DirectReward
+) -> tuple[Tensor, Tensor, Tensor]:
     """A close call gains what its completed output does. Any other option gains its own step's reward."""
-    found = trunks(policy, reward.forward, sources, settings.options, cap)
-    tried = [closest_calls(trunk, settings) for trunk in found]
-    branches = completions(policy, reward.forward, sources, found, tried, cap)
-    rewards = reward.of(sources, [[trunk.output, *own] for trunk, own in zip(found, branches, strict=True)])
-    results = []
-    for source, trunk, deviations, own in zip(sources, found, tried, rewards, strict=True):
-        gains = (trunk.forward - trunk.forward[:, :1]).masked_fill(trunk.options == PAD, 0)
-        if deviations:
-            places = tuple(torch.tensor(deviations).T)
-            gains[places] += (own[1:] - own[0] - gains[places]).clamp(-settings.clip, settings.clip)
-        results.append(Advantages(source, trunk.options.int(), gains))
-    return results
+    found = trunks(policy, reward.forward, sources, caps, settings.options)
+    gains = (found.forward - found.forward[..., :1]).masked_fill_(found.options == PAD, 0)
+    if len(tried := closest_calls(found, settings)):
+        branches, scores = completions(policy, reward.forward, sources, caps, found, tried)
+        rows, places = torch.arange(len(sources), device=sources.device), tuple(tried.T)
+        greedy = found.scores + reward.beyond_forward(sources, found.outputs, rows)
+        whole = scores + reward.beyond_forward(sources, branches, places[0]) - greedy[places[0]]
+        gains[places] += (whole - gains[places]).clamp(-settings.clip, settings.clip)
+    real = found.outputs != PAD
+    return real.sum(dim=1), found.options[real].int(), gains[real]

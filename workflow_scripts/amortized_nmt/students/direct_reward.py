@@ -18,7 +18,6 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import torch
@@ -26,21 +25,23 @@ from fairseq.data import data_utils
 from torch import Tensor, nn
 from torch.nn import functional
 
-from amortized_nmt.corpus.text import chunks
 from amortized_nmt.evaluation.selection import guarded_merit
 from amortized_nmt.progress import log
 from amortized_nmt.search.beam import beam_search
-from amortized_nmt.search.network import Network
+from amortized_nmt.search.ragged import Ragged
 from amortized_nmt.search.scoring import shifted
 from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.students.advantages import Advantages, Reward, advantages
-from amortized_nmt.students.fine_tuning import ROLLOUT_CHUNK, FineTuningTask, Lesson
-from amortized_nmt.students.rounds import AdvantageBatches, draw_sources, packed, unpacked
-from amortized_nmt.tokens import PAD, Tokens
+from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
+from amortized_nmt.students.rounds import AdvantageBatches, stored_round
+from amortized_nmt.students.sources import Recombiner, draw_sources
+from amortized_nmt.tokens import PAD
 from amortized_nmt.training import distributed
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.likelihood import decoder_states
 from amortized_nmt.training.task import Batch, Job, Row
+
+_RECOMBINED_SENTENCES = 200_000  # the most real ones that synthetic sources are made from
 
 
 def policy_loss(model: Any, batch: Batch, temperature: float) -> tuple[Tensor, Tensor]:
@@ -81,24 +82,44 @@ class DirectRewardTask(FineTuningTask):
         forward, reverse, language = self.open_teachers(settings.rollout_precision)
         self.reward = Reward(forward.network, reverse.network, lesson.gamma, language)
         self.rollout_precision = forward.precision
-        self.recent: deque[list[Advantages]] = deque(maxlen=settings.replays)
+        self.recent: deque[Advantages] = deque(maxlen=settings.replays)
         self.rounds, self.rollout_seconds = 0, 0.0
 
     def prepare_epoch(self, epoch: int, model: nn.Module) -> None:
         if epoch > self.rounds:
             started, policy = time.monotonic(), self.network_of(model, self.rollout_precision)
-            parts = distributed.in_parallel(lambda own: self._roll_out(policy, own), self.sources_of(epoch))
-            self.recent.append(list(chain.from_iterable(map(unpacked, parts))))
+            sources, count = self.sources_of(epoch), distributed.world_size()
+            # Each process takes a run of them that has as many tokens.
+            work = (sources.lengths + 1).cumsum(dim=0)
+            shares = torch.arange(len(work)).split(((work - 1) * count // work[-1]).bincount().tolist())
+
+            def roll_out(own: Sequence[Tensor]) -> list[Advantages]:
+                return [advantages(policy, self.reward, sources.take(rows), self.settings) for rows in own]
+
+            parts = distributed.in_parallel(roll_out, [rows for rows in shares if len(rows)])
+            self.recent.append(Advantages.joined(parts))
             self.rounds, self.rollout_seconds = epoch, self.rollout_seconds + time.monotonic() - started
-        self.datasets["train"] = AdvantageBatches(list(chain.from_iterable(self.recent)))
+        self.datasets["train"] = AdvantageBatches(Advantages.joined(self.recent))
 
-    def sources_of(self, round_number: int) -> list[Tokens]:
+    def sources_of(self, round_number: int) -> Ragged:
+        """From the longest down."""
         draws = random.Random(f"{self.job.seed} sources {round_number}")
-        return draw_sources(self.texts, self.settings.round_sentences, draws)
+        synthetic = round(self.settings.synthetic_share * self.settings.round_sentences)
+        real = draw_sources(self.texts, self.settings.round_sentences - synthetic, draws)
+        parts = [Ragged.of(real, torch.device("cpu"))]
+        if synthetic:
+            parts += [
+                self.recombiner.sentences(synthetic, torch.Generator().manual_seed(draws.getrandbits(63)))
+            ]
+        tokens, lengths = zip(*((part.end_to_end(), part.lengths) for part in parts), strict=True)
+        sources = Ragged.of_runs(torch.cat(tokens), torch.cat(lengths))
+        return sources.take(sources.lengths.argsort(descending=True, stable=True))
 
-    def _roll_out(self, policy: Network, sources: Sequence[Tokens]) -> list[dict[str, Any]]:
-        parts = chunks(sources, ROLLOUT_CHUNK)
-        return [packed(advantages(policy, self.reward, part, self.settings)) for part in parts]
+    @cached_property
+    def recombiner(self) -> Recombiner:
+        count = min(sum(map(len, self.texts)), _RECOMBINED_SENTENCES)
+        sentences = draw_sources(self.texts, count, random.Random(f"{self.job.seed} parts"))
+        return Recombiner(sentences, self.vocabularies[0].pieces, self.job.max_length)
 
     @cached_property
     def beam_bleu(self) -> float:
@@ -125,9 +146,9 @@ class DirectRewardTask(FineTuningTask):
         return super().method_settings() | {"rollout_precision": self.rollout_precision}
 
     def resume_state(self) -> dict[str, Any]:
-        recent = list(map(packed, self.recent))
+        recent = [each._asdict() for each in self.recent]
         return {"rounds": self.rounds, "recent": recent, "rollout_seconds": self.rollout_seconds}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.recent.extend(map(unpacked, state["recent"]))
+        self.recent.extend(map(stored_round, state["recent"]))
         self.rounds, self.rollout_seconds = state["rounds"], state["rollout_seconds"]

@@ -1,59 +1,44 @@
-"""The data of `rl`: each round's sources, and the last few rounds as batches."""
+"""The last few rounds of `rl`, as batches and in a checkpoint."""
 
-import random
-from bisect import bisect_right
-from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import numpy
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
-from amortized_nmt.search.batching import pad
+from amortized_nmt.search.ragged import Ragged
 from amortized_nmt.students.advantages import Advantages
 from amortized_nmt.students.sized_dataset import SizedDataset
-from amortized_nmt.tokens import PAD, Tokens
+from amortized_nmt.tokens import PAD
 from amortized_nmt.training.task import Batch
 
 
-def draw_sources(texts: Sequence[Any], count: int, draws: random.Random) -> list[Tokens]:
-    """From fairseq's datasets, as if they were one. None comes twice before all have come once."""
-    starts = [0, *accumulate(map(len, texts))]
-    whole, rest = divmod(count, starts[-1])
-    sources = []
-    for line in [*(list(range(starts[-1])) * whole if whole else []), *draws.sample(range(starts[-1]), rest)]:
-        text = bisect_right(starts, line) - 1
-        sources.append(texts[text][line - starts[text]][:-1].tolist())
-    return sources
+class AdvantageBatches(SizedDataset[int]):
+    def __init__(self, tables: Advantages) -> None:
+        sizes = torch.stack([tables.source_lengths + 1, tables.lengths], dim=1)
+        super().__init__(range(len(sizes)), numpy.array(sizes.numpy()))
+        self._tables, self._sources = tables, Ragged.of_runs(tables.source_tokens, tables.source_lengths)
+        self._starts = tables.lengths.cumsum(dim=0) - tables.lengths
 
-
-class AdvantageBatches(SizedDataset[Advantages]):
-    def __init__(self, items: list[Advantages]) -> None:
-        super().__init__(items, numpy.array([(len(each.source) + 1, len(each.options)) for each in items]))
-
-    def collater(self, rows: list[tuple[int, Advantages]]) -> Batch:
-        indices, items = zip(*rows, strict=True)
-        options = pad_sequence([each.options for each in items], batch_first=True, padding_value=PAD).long()
+    def collater(self, rows: list[tuple[int, int]]) -> Batch:
+        indices = torch.tensor([index for index, _ in rows])
+        lengths = self._tables.lengths[indices, None]
+        columns = torch.arange(int(lengths.max()))
+        steps = self._starts[indices, None] + torch.minimum(columns, lengths - 1)
+        beyond = (columns >= lengths)[..., None]
+        options = self._tables.options[steps].long().masked_fill_(beyond, PAD)
         return {
-            "id": torch.tensor(indices),
-            "sources": pad([each.source for each in items], torch.device("cpu")),
+            "id": indices,
+            "sources": self._sources.take(indices).padded(),
             "target": options[..., 0].contiguous(),
             "options": options,
-            "gains": pad_sequence([each.gains for each in items], batch_first=True),
+            "gains": self._tables.gains[steps].masked_fill_(beyond, 0),
         }
 
 
-def packed(items: Sequence[Advantages]) -> dict[str, Any]:
-    """For a checkpoint or another process, which are slow with many small tensors."""
-    return {
-        "sources": [each.source for each in items],
-        "lengths": [len(each.options) for each in items],
-        "options": torch.cat([each.options for each in items]),
-        "gains": torch.cat([each.gains for each in items]),
-    }
-
-
-def unpacked(state: dict[str, Any]) -> list[Advantages]:
-    tables = (state[name].split(state["lengths"]) for name in ("options", "gains"))
-    return list(map(Advantages, state["sources"], *tables))
+def stored_round(state: dict[str, Any]) -> Advantages:
+    """From `Advantages._asdict`, or from an earlier release's, which has lists of sources and of lengths."""
+    if "sources" not in state:
+        return Advantages(**{name: each.cpu() for name, each in state.items()})
+    sources = Ragged.of(state["sources"], torch.device("cpu"))
+    lengths = torch.tensor(state["lengths"])
+    return Advantages(sources.end_to_end().int(), sources.lengths, lengths, state["options"], state["gains"])

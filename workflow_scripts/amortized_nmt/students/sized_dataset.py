@@ -1,5 +1,6 @@
 """A list as a dataset, which fairseq sorts by length, batches by tokens and shuffles."""
 
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy
@@ -11,7 +12,7 @@ Item = TypeVar("Item")
 class SizedDataset(FairseqDataset, Generic[Item]):
     """A subclass adds `collater`."""
 
-    def __init__(self, items: list[Item], sizes: numpy.ndarray) -> None:
+    def __init__(self, items: Sequence[Item], sizes: numpy.ndarray) -> None:
         """`sizes` is (items, 2): the tokens of the source and of the output, with EOS."""
         self.items, self.sizes = items, sizes
 
