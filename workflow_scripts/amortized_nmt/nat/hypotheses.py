@@ -42,12 +42,10 @@ def roll_out(model: Any, encoded: Any, caps: Tensor, draws: Tensor, settings: Mi
         masked = least_sure(confidences, words, done, passes)
         if not masked.any():
             break
-        states = masked_states(model, encoded, canvas, masked)
-        tokens, chosen, confidences[masked] = _choose_tokens(
-            model, states, draws[:, done, : canvas.shape[1]][masked], settings
-        )
-        totals = totals + torch.zeros_like(confidences).masked_scatter(masked, chosen).sum(dim=1)
-        canvas = canvas.masked_scatter(masked, tokens)
+        states, places = masked_states(model, encoded, canvas, masked)
+        tokens, chosen, confidences[places] = _choose_tokens(model, states, draws[:, done][places], settings)
+        totals = totals + torch.zeros_like(confidences).index_put(places, chosen).sum(dim=1)
+        canvas = canvas.index_put(places, tokens)
     outputs = [row[1 : 1 + length] for row, length in zip(canvas.tolist(), lengths.tolist(), strict=True)]
     return Hypotheses(outputs, totals.view(sentences, count))
 

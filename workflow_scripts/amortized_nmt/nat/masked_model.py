@@ -39,10 +39,11 @@ def draw_mask(targets: Tensor, generator: numpy.random.Generator) -> Tensor:
     return (keys.argsort(dim=1).argsort(dim=1) <= counts[:, None]) & words
 
 
-def masked_states(model: Any, encoded: Any, canvas: Tensor, masked: Tensor) -> Tensor:
-    """(masked positions, width)"""
+def masked_states(model: Any, encoded: Any, canvas: Tensor, masked: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """(masked positions, width), and their places: each index by the mask itself would wait for a GPU."""
+    places = masked.nonzero(as_tuple=True)
     features, _ = model.decoder.extract_features(canvas.masked_fill(masked, MASK), encoder_out=encoded)
-    return features[masked]
+    return features[places], places
 
 
 def length_logits(model: Any, encoded: Any) -> Tensor:
@@ -58,9 +59,10 @@ def masked_losses(model: Any, batch: Batch, label_smoothing: float) -> tuple[Ten
         functional.pad(batch["target"], (1, 0), value=BOS),
         functional.pad(batch["mask"], (1, 0)),
     )
-    logits = model.decoder.output_layer(masked_states(model, encoded, targets, masked)).float()
+    states, places = masked_states(model, encoded, targets, masked)
+    logits = model.decoder.output_layer(states).float()
     tokens = functional.cross_entropy(
-        logits, targets[masked], reduction="sum", label_smoothing=label_smoothing
+        logits, targets[places], reduction="sum", label_smoothing=label_smoothing
     )
     wanted = (targets != PAD).sum(dim=1).clamp(max=LONGEST + ENDS)
     lengths = functional.cross_entropy(length_logits(model, encoded), wanted, reduction="sum")

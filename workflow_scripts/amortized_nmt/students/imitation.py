@@ -24,31 +24,28 @@ from amortized_nmt.settings.training import Imitation
 from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
 from amortized_nmt.tokens import EOS, PAD
 from amortized_nmt.training.criterion import SummedCriterion
+from amortized_nmt.training.real_tokens import in_place, rows_of, state_rows, zero_at_padding
 from amortized_nmt.training.task import Batch, Job
 
 
 def forward_energy(forward: Network, sources: Tensor, soft: Tensor, real: Tensor) -> Tensor:
-    """Summed over the batch. `soft` has a distribution for each True of `real`, (sentences, length)."""
-    embedded = _in_place(soft @ forward.target_embeddings, real)
+    """Summed over the batch. `soft` has the `rows_of` the distributions, and any padding's are 0."""
+    embedded = in_place((soft @ forward.target_embeddings).float(), real)
     first = forward.target_embeddings[EOS].expand(len(real), 1, -1)
     inputs = torch.cat([first, embedded[:, :-1]], dim=1) + forward.positions(real.shape[1])
     context = forward.encode(sources if forward.encoder_layers else torch.full_like(sources[:, :1], EOS))
     states = forward.decode_embedded(inputs, context, forward.attend_causally)
-    return -(soft * _logits(forward, states[real]).log_softmax(dim=1)).sum()
+    return -(soft * _logits(forward, rows_of(states, real)).log_softmax(dim=1)).sum()
 
 
 def reverse_energy(reverse: Network, sources: Tensor, soft: Tensor, real: Tensor) -> Tensor:
     """Summed over the batch. The soft sequence is the reverse teacher's encoder input."""
-    encoded = reverse.encode_embedded(_in_place(soft @ reverse.source_embeddings, real), real)
+    encoded = reverse.encode_embedded(in_place((soft @ reverse.source_embeddings).float(), real), real)
     positions = reverse.positions(sources.shape[1])
     states = reverse.decode(shifted(sources), positions, encoded, reverse.attend_causally)
     wanted = sources != PAD
-    return functional.cross_entropy(_logits(reverse, states[wanted]), sources[wanted], reduction="sum")
-
-
-def _in_place(rows: Tensor, real: Tensor) -> Tensor:
-    """(tokens, width) -> (sentences, length, width), 0 at padding."""
-    return rows.new_zeros(*real.shape, rows.shape[1], dtype=torch.float32).index_put((real,), rows.float())
+    logits = _logits(reverse, rows_of(states, wanted))
+    return functional.cross_entropy(logits, rows_of(sources, wanted), ignore_index=PAD, reduction="sum")
 
 
 def _logits(teacher: Network, states: Tensor) -> Tensor:
@@ -66,8 +63,8 @@ class Energy(SummedCriterion):
                 outputs = greedy(task.network_of(model), unpad(sources))
             prefixes = pad([output.tokens for output in outputs], task.device)
         real = prefixes != PAD
-        features, _ = model(sources, batch["net_input"]["src_lengths"], shifted(prefixes), features_only=True)
-        soft = model.output_layer(features[real]).float().softmax(dim=1)
+        features = state_rows(model, sources, shifted(prefixes))
+        soft = zero_at_padding(model.output_layer(features).float().softmax(dim=1), real)
         there = forward_energy(task.forward.network, sources, soft, real)
         back = reverse_energy(task.reverse.network, sources, soft, real)
         own = real.sum() * bool(batch.get("own_prefixes"))

@@ -21,7 +21,8 @@ needs neither head nor anchor.
 
 import copy
 import time
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from fairseq import utils as fairseq_utils
@@ -39,6 +40,7 @@ from amortized_nmt.students.replay import Experience, Replay, TrajectoryBatches
 from amortized_nmt.tokens import PAD, LengthCap, Tokens, length_cap
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.heads import add_head, step_with_head, weights_without_head
+from amortized_nmt.training.real_tokens import in_place, rows_of, state_rows
 from amortized_nmt.training.task import Batch, Job, Row
 
 _HEAD = "value_head"
@@ -56,26 +58,27 @@ def add_value_head(model: nn.Module, width: int) -> None:
     add_head(model, _HEAD, width, width)
 
 
-def step_rewards(batch: Batch, gamma: float) -> Tensor:
+def step_rewards(batch: Batch, gamma: float | Tensor) -> Tensor:
     return batch["forward_rewards"] + gamma * batch["reverse_rewards"]
 
 
 def q_values(
-    model: Any, batch: Batch, form: str, gamma: float, is_blank: Tensor, cap: LengthCap = length_cap
+    model: Any, batch: Batch, form: str, gamma: float | Tensor, is_blank: Tensor, cap: LengthCap = length_cap
 ) -> Values:
     actions, lengths = batch["target"], batch["source_lengths"]
     real = actions != PAD
-    features = model(batch["sources"], lengths + 1, shifted(actions), features_only=True)[0][real].float()
+    features = state_rows(model, batch["sources"], shifted(actions)).float()
     output = model.decoder.output_projection.weight
 
     # Only two logits of a state get a gradient, so the whole output layer runs without one.
     with torch.no_grad():
         is_text = ~is_blank[actions]
-        has_text = (is_text.cumsum(dim=1) > is_text.long())[real]
-        caps = actions.new_tensor([cap(length) for length in lengths.tolist()])
-        room = (caps[:, None] - torch.arange(actions.shape[1], device=actions.device))[real]
-        logits = forbid_illegal(features @ output.T, has_text, room if room.min() < 2 else None, is_blank)
-        taken, best = actions[real], logits.argmax(dim=1)
+        has_text = rows_of(is_text.cumsum(dim=1) > is_text.long(), real)
+        caps = torch.zeros_like(lengths) + cap(lengths)  # a cap may be one number for all
+        room = rows_of(caps[:, None] - torch.arange(actions.shape[1], device=actions.device), real)
+        roomy = room.is_cpu and room.min() >= 2  # a GPU would have to be waited for
+        logits = forbid_illegal(features @ output.T, has_text, None if roomy else room, is_blank)
+        taken, best = rows_of(actions, real), logits.argmax(dim=1)
     with torch.autocast(actions.device.type, enabled=False):
         taken_row, best_row = functional.embedding(torch.stack([taken, best]), output)
         # The mask makes the gradient of a best action exactly 0. Adam would magnify a rounding error.
@@ -84,9 +87,9 @@ def q_values(
             value = (features * best_row).sum(dim=1)
         else:
             value = _HEAD_SCALE * getattr(model, _HEAD)(features)[:, 0]
-    advantage, value = (each.new_zeros(real.shape).masked_scatter(real, each) for each in (advantage, value))
+    advantage, value = in_place(advantage, real), in_place(value, real)
     if form == "anchored":
-        greedy_return = batch["anchor_rewards"][:, :1] + gamma * batch["anchor_rewards"][:, 1:]
+        greedy_return = batch["anchor_rewards"][:, :1] + gamma * batch["anchor_rewards"][:, 1:2]
         changes = advantage - step_rewards(batch, gamma)
         value = (value + greedy_return + changes.cumsum(dim=1) - changes) * real
     return Values(value + advantage, value)
@@ -95,7 +98,7 @@ def q_values(
 def lambda_targets(rewards: Tensor, lagged: Values, decay: float) -> Tensor:
     errors = rewards + functional.pad(lagged.best[:, 1:], (0, 1)) - lagged.taken
     steps = torch.arange(rewards.shape[1], device=rewards.device)
-    weights = (decay ** (steps - steps[:, None]).clamp(min=0)).triu()  # [t, k] is λ^(k − t)
+    weights = (rewards.new_full((), decay) ** (steps - steps[:, None]).clamp(min=0)).triu()  # [t, k] is λ^(k − t)
     # Not a matrix product, which would run in bf16.
     return lagged.taken + (errors[:, None] * weights).sum(dim=2)
 
@@ -105,7 +108,7 @@ def q_and_targets(
     target_model: Any,
     batch: Batch,
     settings: QLearning,
-    gamma: float,
+    gamma: float | Tensor,
     is_blank: Tensor,
     cap: LengthCap = length_cap,
 ) -> tuple[Tensor, Tensor]:
@@ -118,15 +121,22 @@ def q_and_targets(
 
 class SquaredError(SummedCriterion):
     terms = ("td_error",)
+    padding: ClassVar[Mapping[str, float]] = {
+        **dict.fromkeys(("sources", "target"), PAD),
+        **dict.fromkeys(("source_lengths", "forward_rewards", "reverse_rewards", "anchor_rewards"), 0),
+    }
 
-    def forward(self, model: Any, batch: Batch) -> Any:
+    def tensors(self, batch: Batch) -> dict[str, Tensor]:
+        return super().tensors(batch) | {"gamma": torch.tensor(self.task.stages.gamma)}
+
+    def padded_loss(self, model: Any, tensors: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         task: QLearningTask = self.task
         is_blank = task.forward.network.is_blank
         values, targets = q_and_targets(
-            model, task.target_model, batch, task.settings, task.stages.gamma, is_blank
+            model, task.target_model, tensors, task.settings, tensors["gamma"], is_blank
         )
         errors = values - targets
-        return self.outcome(errors.square().sum(), batch["target"], td_error=errors.abs().sum())
+        return errors.square().sum(), {"td_error": errors.abs().sum()}
 
 
 class QLearningTask(FineTuningTask):
