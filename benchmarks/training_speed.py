@@ -43,13 +43,17 @@ class Update(NamedTuple):
 
 def stock_trainer(arguments: argparse.Namespace, precision: str = "fp32") -> Trainer:
     """Built as `fairseq-train` builds it. The tests compare with this too."""
-    config = convert_namespace_to_omegaconf(argparse.Namespace(**vars(arguments) | {"fp16": precision == "fp16"}))
+    config = convert_namespace_to_omegaconf(
+        argparse.Namespace(**vars(arguments) | {"fp16": precision == "fp16"})
+    )
     numpy.random.seed(config.common.seed)
     fairseq_utils.set_torch_seed(config.common.seed)
     task = tasks.setup_task(config.task)
     model, criterion = task.build_model(config.model), task.build_criterion(config.criterion)
     if precision == "bf16":  # as ours: products in bf16, and weights in fp32
-        criterion.forward = torch.autocast("cpu" if arguments.cpu else "cuda", torch.bfloat16)(criterion.forward)
+        criterion.forward = torch.autocast("cpu" if arguments.cpu else "cuda", torch.bfloat16)(
+            criterion.forward
+        )
     return Trainer(config, task, model, criterion)
 
 

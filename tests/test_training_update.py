@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from unittest import mock
 
 import pytest
 import torch
@@ -17,7 +18,17 @@ from amortized_nmt.training.trainers import GpuTrainer, TaskTrainer
 from runs import curves, flat_weights, interrupt_after, same_weights
 from tiny import TinyCorpus
 from training_speed import stock_trainer, updates_of
-from updates import FORMS, assert_same_update, assert_same_updates, job_for, of_kind, weights_of
+from updates import (
+    FORMS,
+    assert_same_update,
+    assert_same_updates,
+    brief_school,
+    first_epoch,
+    job_for,
+    of_kind,
+    student_job,
+    weights_of,
+)
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +57,26 @@ def test_the_padded_masked_loss_is_the_processors(few, tmp_path, monkeypatch, pr
     monkeypatch.setattr("amortized_nmt.training.launch.TaskTrainer", GpuTrainer)
     padded = build_trainer(*of_kind("cmlm", job, few, tmp_path))[0]
     assert_same_updates(padded, plain, islice(updates_of(padded), 4))
+
+
+@pytest.fixture(scope="module")
+def brief(few, tmp_path_factory):
+    return brief_school(few, tmp_path_factory.mktemp("brief"))
+
+
+@pytest.mark.parametrize("student", ["il", "q"])
+def test_a_students_padded_loss_is_the_processors(brief, monkeypatch, student):
+    plain = build_trainer(*student_job(brief, student, "cpu"))[0]
+    monkeypatch.setattr("amortized_nmt.training.launch.TaskTrainer", GpuTrainer)
+    padded = build_trainer(*student_job(brief, student, "cpu"))[0]
+    work = padded.graphs.work
+
+    def as_on_a_gpu(tensors):
+        with mock.patch("amortized_nmt.training.real_tokens._keeps_padding", lambda _: True):
+            work(tensors)
+
+    padded.graphs.work = as_on_a_gpu
+    assert_same_updates(padded, plain, (first_epoch(padded) * 4)[:4], 1e-3)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])

@@ -4,14 +4,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from amortized_nmt.models import Model
 from amortized_nmt.nat.masked_model import MaskedTask
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.nat import MaskedTraining
 from amortized_nmt.settings.training import Training
+from amortized_nmt.students.fine_tuning import Lesson
+from amortized_nmt.students.launch import STUDENTS
 from amortized_nmt.training.binarize import binarize_language
 from amortized_nmt.training.language import LanguageTask
+from amortized_nmt.training.launch import job_from
 from amortized_nmt.training.task import Job, Task
+from school import GAMMA, School
 from tiny import FORM, MAX_LENGTH, TRAINING
 
 FORMS = [
@@ -49,16 +54,52 @@ def assert_same_update(ours, stock, batches, tolerance):
     assert abs(losses[0] - losses[1]) <= max(0.0011, tolerance / 5), losses  # logged to three places
     own = weights_of(ours)
     for name, weight in weights_of(stock).items():
-        error = float((own[name].grad.cpu() - weight.grad.cpu()).norm() / weight.grad.norm().cpu())
+        if weight.grad is None:  # frozen
+            assert own[name].grad is None, name
+            continue
+        error = float((own[name].grad - weight.grad).norm() / weight.grad.norm().clamp(min=1e-30))
         assert error <= tolerance, f"update {ours.get_num_updates()}: {name}'s gradient is off by {error:.2g}"
 
 
 def assert_same_updates(ours, stock, updates, tolerance=1e-4):
     before = {name: weight.detach().clone() for name, weight in weights_of(stock).items()}
     for batches in updates:
-        ours.task.prepare_update(batches, ours.get_num_updates(), ours.get_model())
+        for trainer in (ours, stock):
+            if isinstance(trainer.task, Task):
+                trainer.task.prepare_update(batches, trainer.get_num_updates(), trainer.get_model())
         assert_same_update(ours, stock, batches, tolerance)
     own = weights_of(ours)
     for name, weight in weights_of(stock).items():
-        error = float(((own[name].to(weight) - weight).norm() / (weight - before[name]).norm()).detach())
+        error = float(((own[name] - weight).norm() / (weight - before[name]).norm()).detach())
         assert error < 10 * tolerance, f"{name}'s change is off by {error:.2g}"
+
+
+def brief_school(few, folder):
+    teachers = [
+        Model(few.train(folder / name, languages, max_updates=40), "cpu")
+        for name, languages in [("forward", ["de", "en"]), ("reverse", ["en", "de"])]
+    ]
+    return School(few, *teachers, folder)
+
+
+def student_job(school, student, device, **changes):
+    section, task = STUDENTS[student]
+    point = section.model_validate_json(school.settings(student, {"pass_tokens": 250}, **changes))
+    what = (
+        school.data,
+        school.valid,
+        BleuForLanguage(language="en"),
+        1,
+        Path("unused"),
+        Path("unused"),
+        device,
+    )
+    lesson = Lesson(school.teachers[0], school.teachers, GAMMA, school.stored)
+    return job_from(school.teachers[0], point.training, *what), partial(task, settings=point, lesson=lesson)
+
+
+def first_epoch(trainer):
+    trainer.task.prepare_epoch(1, trainer.get_model())
+    epochs = trainer.get_train_iterator(1, load_dataset=not trainer.task.new_data_each_epoch)
+    batches = list(epochs.next_epoch_itr())
+    return [batches[start : start + 2] for start in range(0, len(batches), 2)]

@@ -39,7 +39,9 @@ def draw_mask(targets: Tensor, generator: numpy.random.Generator) -> Tensor:
     return (keys.argsort(dim=1).argsort(dim=1) <= counts[:, None]) & words
 
 
-def masked_states(model: Any, encoded: Any, canvas: Tensor, masked: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+def masked_states(
+    model: Any, encoded: Any, canvas: Tensor, masked: Tensor
+) -> tuple[Tensor, tuple[Tensor, ...]]:
     """(masked positions, width), and their places: each index by the mask itself would wait for a GPU."""
     places = masked.nonzero(as_tuple=True)
     features, _ = model.decoder.extract_features(canvas.masked_fill(masked, MASK), encoder_out=encoded)

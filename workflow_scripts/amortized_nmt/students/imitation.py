@@ -10,7 +10,8 @@ A language model adds γ′ times its own forward energy. With one-hot A, that i
 """
 
 import random
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +34,7 @@ def forward_energy(forward: Network, sources: Tensor, soft: Tensor, real: Tensor
     embedded = in_place((soft @ forward.target_embeddings).float(), real)
     first = forward.target_embeddings[EOS].expand(len(real), 1, -1)
     inputs = torch.cat([first, embedded[:, :-1]], dim=1) + forward.positions(real.shape[1])
+    sources = sources.masked_fill(_first(sources) & (sources == PAD), EOS)
     context = forward.encode(sources if forward.encoder_layers else torch.full_like(sources[:, :1], EOS))
     states = forward.decode_embedded(inputs, context, forward.attend_causally)
     return -(soft * _logits(forward, rows_of(states, real)).log_softmax(dim=1)).sum()
@@ -40,12 +42,18 @@ def forward_energy(forward: Network, sources: Tensor, soft: Tensor, real: Tensor
 
 def reverse_energy(reverse: Network, sources: Tensor, soft: Tensor, real: Tensor) -> Tensor:
     """Summed over the batch. The soft sequence is the reverse teacher's encoder input."""
-    encoded = reverse.encode_embedded(in_place((soft @ reverse.source_embeddings).float(), real), real)
+    embedded = in_place((soft @ reverse.source_embeddings).float(), real)
+    encoded = reverse.encode_embedded(embedded, real | _first(real))
     positions = reverse.positions(sources.shape[1])
     states = reverse.decode(shifted(sources), positions, encoded, reverse.attend_causally)
     wanted = sources != PAD
     logits = _logits(reverse, rows_of(states, wanted))
     return functional.cross_entropy(logits, rows_of(sources, wanted), ignore_index=PAD, reduction="sum")
+
+
+def _first(padded: Tensor) -> Tensor:
+    """A teacher reads the first position even of a row of padding: attention to nothing would be NaN."""
+    return torch.arange(padded.shape[1], device=padded.device) == 0
 
 
 def _logits(teacher: Network, states: Tensor) -> Tensor:
@@ -54,26 +62,43 @@ def _logits(teacher: Network, states: Tensor) -> Tensor:
 
 class Energy(SummedCriterion):
     terms = ("forward_energy", "reverse_energy", "own_prefixes")
+    padding: ClassVar[Mapping[str, float]] = {"sources": PAD, "target": PAD}
 
-    def forward(self, model: Any, batch: Batch) -> Any:
+    def __init__(self, task: "ImitationTask") -> None:
+        super().__init__(task)
+        self._teachers = [task.forward, task.reverse, *([task.language.model] if task.language else [])]
+        self._tables: dict[int, Tensor] = {}
+
+    def is_padded(self) -> bool:
+        """A bucket could be longer than a teacher's learned positions."""
+        return not any(each.description.architecture.get("learned_positions") for each in self._teachers)
+
+    def tensors(self, batch: Batch) -> dict[str, Tensor]:
         task: ImitationTask = self.task
-        sources, prefixes = batch["net_input"]["src_tokens"], batch["target"]
-        if batch.get("own_prefixes"):
+        sources, prefixes, own = batch["net_input"]["src_tokens"], batch["target"], batch.get("own_prefixes")
+        if own:
             with torch.autocast(task.device.type, enabled=False):
-                outputs = greedy(task.network_of(model), unpad(sources))
-            prefixes = pad([output.tokens for output in outputs], task.device)
-        real = prefixes != PAD
-        features = state_rows(model, sources, shifted(prefixes))
+                outputs = greedy(task.network_of(task.student), unpad(sources))
+            prefixes = pad([output.tokens for output in outputs], sources.device)
+        return {"sources": sources, "target": prefixes, "own": torch.tensor(bool(own))}
+
+    def padded_loss(self, model: Any, tensors: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        task: ImitationTask = self.task
+        sources, real = tensors["sources"], tensors["target"] != PAD
+        for teacher in self._teachers:  # a graph holds the address of a table, which is replaced as it grows
+            table = teacher.network.positions(max(sources.shape[1], real.shape[1]))
+            self._tables[table.data_ptr()] = table
+        features = state_rows(model, sources, shifted(tensors["target"]))
         soft = zero_at_padding(model.output_layer(features).float().softmax(dim=1), real)
         there = forward_energy(task.forward.network, sources, soft, real)
         back = reverse_energy(task.reverse.network, sources, soft, real)
-        own = real.sum() * bool(batch.get("own_prefixes"))
         loss = there + task.lesson.gamma * back
         if task.language:
             loss = loss + task.language.weight * forward_energy(
                 task.language.model.network, sources, soft, real
             )
-        return self.outcome(loss, prefixes, forward_energy=there, reverse_energy=back, own_prefixes=own)
+        own = real.sum() * tensors["own"]
+        return loss, {"forward_energy": there, "reverse_energy": back, "own_prefixes": own}
 
 
 class ImitationTask(FineTuningTask):
@@ -87,6 +112,10 @@ class ImitationTask(FineTuningTask):
         super().__init__(config, job, settings, lesson)
         if self.language:
             self.forward.require_same_vocabulary(self.language.model)
+
+    def build_model(self, config: Any, from_checkpoint: bool = False) -> nn.Module:
+        self.student = super().build_model(config)
+        return self.student
 
     def prepare_update(self, batches: list[Batch], update: int, model: nn.Module) -> None:
         """Each minibatch's ŷ is the student's own greedy output with probability p, else BSR's."""

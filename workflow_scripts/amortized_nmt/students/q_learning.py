@@ -74,7 +74,7 @@ def q_values(
     with torch.no_grad():
         is_text = ~is_blank[actions]
         has_text = rows_of(is_text.cumsum(dim=1) > is_text.long(), real)
-        caps = torch.zeros_like(lengths) + cap(lengths)  # a cap may be one number for all
+        caps = torch.zeros_like(lengths) + cap(lengths)
         room = rows_of(caps[:, None] - torch.arange(actions.shape[1], device=actions.device), real)
         roomy = room.is_cpu and room.min() >= 2  # a GPU would have to be waited for
         logits = forbid_illegal(features @ output.T, has_text, None if roomy else room, is_blank)
@@ -98,7 +98,9 @@ def q_values(
 def lambda_targets(rewards: Tensor, lagged: Values, decay: float) -> Tensor:
     errors = rewards + functional.pad(lagged.best[:, 1:], (0, 1)) - lagged.taken
     steps = torch.arange(rewards.shape[1], device=rewards.device)
-    weights = (rewards.new_full((), decay) ** (steps - steps[:, None]).clamp(min=0)).triu()  # [t, k] is λ^(k − t)
+    weights = (
+        rewards.new_full((), decay) ** (steps - steps[:, None]).clamp(min=0)
+    ).triu()  # [t, k] is λ^(k − t)
     # Not a matrix product, which would run in bf16.
     return lagged.taken + (errors[:, None] * weights).sum(dim=2)
 
@@ -127,7 +129,7 @@ class SquaredError(SummedCriterion):
     }
 
     def tensors(self, batch: Batch) -> dict[str, Tensor]:
-        return super().tensors(batch) | {"gamma": torch.tensor(self.task.stages.gamma)}
+        return super().tensors(batch) | {"gamma": torch.tensor(float(self.task.stages.gamma))}
 
     def padded_loss(self, model: Any, tensors: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         task: QLearningTask = self.task

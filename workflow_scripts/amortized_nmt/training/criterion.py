@@ -20,6 +20,10 @@ class SummedCriterion(FairseqCriterion):
     terms: ClassVar[tuple[str, ...]]
     padding: ClassVar[Mapping[str, float]] = {}  # what fills each of `tensors` up to its bucket's shape
 
+    def is_padded(self) -> bool:
+        """Whether a GPU runs `padded_loss` on buckets, and not `forward`."""
+        return bool(self.padding)
+
     def tensors(self, batch: dict[str, Any]) -> dict[str, Tensor]:
         """Each is a number, (rows,) or (rows, length, ...). The tokens of `target` are those counted."""
         return {name: batch[name] for name in self.padding}
@@ -32,8 +36,9 @@ class SummedCriterion(FairseqCriterion):
         raise NotImplementedError
 
     def forward(self, model: Any, batch: dict[str, Any]) -> Any:
-        loss, terms = self.padded_loss(model, self.tensors(batch))
-        return self.outcome(loss, batch["target"], **terms)
+        tensors = self.tensors(batch)
+        loss, terms = self.padded_loss(model, tensors)
+        return self.outcome(loss, tensors["target"], **terms)
 
     def outcome(self, loss: Tensor, targets: Tensor, **terms: Tensor) -> tuple[Tensor, Any, dict[str, Any]]:
         tokens: Any = (targets != PAD).sum()

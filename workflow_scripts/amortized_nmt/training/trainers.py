@@ -36,6 +36,7 @@ class GpuTrainer(TaskTrainer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._loss = self.get_criterion() if self.task.criterion else PaddedLikelihood(self.task)
+        self._is_padded = self._loss.is_padded()
         self._names = ("loss", *self._loss.terms)
         self._weights = [each for each in self.get_model().parameters() if each.requires_grad]
         sizes = [each.numel() + -each.numel() % _ALIGNMENT for each in self._weights]
@@ -75,7 +76,7 @@ class GpuTrainer(TaskTrainer):
 
     def _pass_within_memory(self, batch: Batch) -> None:
         try:
-            if self._loss.padding:
+            if self._is_padded:
                 return self.graphs.run(self._loss.tensors(batch))
             with self.task.in_precision():
                 on_device = fairseq_utils.apply_to_sample(
