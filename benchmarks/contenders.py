@@ -1,12 +1,12 @@
 """Stock fairseq, CTranslate2 and our engine behind one interface, each in a process of its own."""
 
-import ctypes
 import gc
 import multiprocessing
-import re
-import time
+import os
+import traceback
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,11 +18,16 @@ from amortized_nmt.models import Model
 from amortized_nmt.process import prepare_process
 from amortized_nmt.search.devices import DTYPES
 from amortized_nmt.search.rerank import nbest_lists
-from amortized_nmt.tokens import BOS, PAD, Candidate, Tokens, best_candidate, length_cap
+from amortized_nmt.tokens import BOS, PAD, RESERVED_IDS, Candidate, Tokens, best_candidate, length_cap
 from operations import counting
-from timing import best_size
+from peak_memory import DriverPool, Resident, TorchGpu
+from timing import best_size, seconds_for
 
 Lists = list[list[Candidate]]
+CTRANSLATE2_TYPES = {
+    "cpu": COMPUTE_TYPES,
+    "cuda": {"fp32": "float32", "fp16": "float16", "int8": "int8_float16"},
+}
 
 
 class Task(NamedTuple):
@@ -35,11 +40,18 @@ class Task(NamedTuple):
 class Run(NamedTuple):
     winners: list[Tokens]
     seconds: float
-    peak_mb: float  # beyond this file's imports, which include torch and so are not all CTranslate2's
+    peak_mb: float  # on a processor, beyond the imports of torch and CTranslate2
 
 
 class Peer:
     """Searches, then scores every candidate. Each stage has a batch size of its own, in sentences."""
+
+    name: str
+
+    def __init__(self, device: str) -> None:
+        self.on_gpu = device == "cuda"
+        self.searching = self.scoring = 2  # until they are tuned
+        self._scoring_is_tuned = False
 
     def search(self, task: Task, batch: int) -> Lists:
         raise NotImplementedError
@@ -48,19 +60,33 @@ class Peer:
         raise NotImplementedError
 
     def tune(self, task: Task) -> str:
-        found: list[Lists] = []
-        start = min(len(task.sources), max(2, 256 // task.beam))
-        searching = best_size(lambda size: found.append(self.search(task, size)), start, len(task.sources))
-        self.sizes = [searching]
-        if task.gamma is not None:
-            self.sizes += [
-                best_size(lambda size: self._rerank(task, found[-1], size), 64, len(task.sources) * task.beam)
-            ]
-        return ", ".join(map(str, self.sizes))
+        found: Lists = []
+        count, brief = len(task.sources), 0.5 * self.on_gpu
+
+        def search(size: int) -> None:
+            found[:] = self.search(task, size)
+
+        def score(size: int) -> None:
+            self._rerank(task, found, size)
+
+        start = (
+            _power_of_two(min(count, 2**14 // task.beam))
+            if self.on_gpu
+            else min(count, max(2, 256 // task.beam))
+        )
+        self.searching = best_size(search, start, count, brief)
+        if task.gamma is None:
+            return str(self.searching)
+        if self.on_gpu and self._scoring_is_tuned:  # the pairs of one beam are like those of another
+            score(self.scoring)  # to warm up
+        else:
+            start = _power_of_two(min(count * task.beam, 1024)) if self.on_gpu else 64
+            self.scoring, self._scoring_is_tuned = best_size(score, start, count * task.beam, brief), True
+        return f"{self.searching}, {self.scoring}"
 
     def lists(self, task: Task) -> Lists:
-        found = self.search(task, self.sizes[0])
-        return found if task.gamma is None else self._rerank(task, found, self.sizes[1])
+        found = self.search(task, self.searching)
+        return found if task.gamma is None else self._rerank(task, found, self.scoring)
 
     def _rerank(self, task: Task, lists: Lists, batch: int) -> Lists:
         sources = [source for source, own in zip(task.sources, lists, strict=True) for _ in own]
@@ -68,13 +94,20 @@ class Peer:
         return [[each._replace(reverse=next(scores)) for each in own] for own in lists]
 
 
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
 class Fairseq(Peer):
-    def __init__(self, folders: list[Path], precision: str) -> None:
+    name = "stock fairseq"
+
+    def __init__(self, folders: list[Path], precision: str, device: str) -> None:
         from stock_fairseq import StockModel  # here, so that its memory is not the others'
 
+        super().__init__(device)
         self.forward, self.reverse = map(StockModel, folders)
         for model in (self.forward, self.reverse):
-            model.models[0].to(DTYPES[precision])
+            model.models[0].to(device, DTYPES[precision])  # all that `--fp16` does in generation
 
     def search(self, task: Task, batch: int) -> Lists:
         return self.forward.generate(task.sources, task.beam, batch, task.forced_length)
@@ -84,10 +117,17 @@ class Fairseq(Peer):
 
 
 class CTranslate2(Peer):
-    def __init__(self, folders: list[Path], precision: str) -> None:
+    name = "CTranslate2"
+
+    def __init__(self, folders: list[Path], precision: str, device: str) -> None:
         import ctranslate2
 
-        options = {"compute_type": COMPUTE_TYPES[precision], "intra_threads": torch.get_num_threads()}
+        super().__init__(device)
+        options = {
+            "device": device,
+            "compute_type": CTRANSLATE2_TYPES[device][precision],
+            "intra_threads": torch.get_num_threads(),
+        }
         self.forward, self.reverse = (ctranslate2.Translator(str(each), **options) for each in folders)
         text = ModelText(folders[0])
         self.sources, self.targets = text.source_vocabulary.pieces, text.vocabulary.pieces
@@ -125,12 +165,15 @@ class CTranslate2(Peer):
 class Ours:
     """At the batch size that the workflow uses, untuned."""
 
-    prunes = False
+    name, prunes = "ours", False
 
-    def __init__(self, folders: list[Path], precision: str) -> None:
-        self.forward, self.reverse = (Model(folder, "cpu", precision).network for folder in folders)
+    def __init__(self, folders: list[Path], precision: str, device: str) -> None:
+        self.on_gpu = device == "cuda"
+        self.forward, self.reverse = (Model(folder, device, precision).network for folder in folders)
 
     def tune(self, task: Task) -> str:
+        if self.on_gpu:
+            self.lists(task)  # to warm up
         return "default"
 
     def lists(self, task: Task) -> Lists:
@@ -140,33 +183,58 @@ class Ours:
 
 
 class Pruning(Ours):
-    prunes = True
+    name, prunes = "ours, pruned", True
 
 
 class Contender:
-    def __init__(self, kind: type[Peer | Ours], folders: list[Path], precision: str, threads: int) -> None:
-        self.kind, self.precision = kind, precision
-        context = multiprocessing.get_context("spawn")
-        self._process = ProcessPoolExecutor(1, context, _load, (kind, folders, precision, threads))
+    """It starts to load at once. If it fails, it says so and answers None, so that the others go on."""
 
-    def ask(self, work: Callable[[Task], Any], task: Task) -> Any:
-        return self._process.submit(work, task).result()
+    def __init__(
+        self, kind: type[Peer | Ours], folders: list[Path], precision: str, device: str, threads: int
+    ) -> None:
+        self.kind, self.precision, self.failed = kind, precision, False
+        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self._loading = self._process.submit(_load, kind, folders, precision, device, threads)
+
+    def loaded(self) -> bool:
+        if not self._answer(self._loading, "load"):
+            self._process.shutdown()
+        return not self.failed
+
+    def ask(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return self._answer(self._process.submit(work, *arguments), work.__name__)
+        except BrokenProcessPool:
+            print(f"{self.kind.name} in {self.precision} is left out: its process has died.", flush=True)
+            return None
+
+    def _answer(self, future: Future[Any], what: str) -> Any:
+        if not (error := future.exception()):
+            return future.result()
+        self.failed = True
+        print(f"{self.kind.name} in {self.precision} is left out of `{what}`: {error!r}", flush=True)
+        traceback.print_exception(error)
+        return None
 
 
 _LOADED: list[Peer | Ours] = []
-_IDLE_MB: list[float] = []
+_MEMORY: list[Resident | TorchGpu | DriverPool] = []
 
 
-def _resident_mb(field: str) -> float:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def _load(kind: Any, folders: list[Path], precision: str, threads: int) -> None:
+def _load(kind: Any, folders: list[Path], precision: str, device: str, threads: int) -> bool:
     prepare_process(threads)  # its allocator settings serve every contender
     torch.set_num_threads(threads)
-    _IDLE_MB.append(_resident_mb("VmRSS"))
-    _LOADED.append(kind(folders, precision))
+    if precision == "fp32":
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # cuBLAS obeys this, whatever an engine asks of it
+    if kind is CTranslate2:
+        import ctranslate2  # noqa: F401  (like torch, it does not count as memory)
+    _MEMORY.append(Resident() if device == "cpu" else DriverPool() if kind is CTranslate2 else TorchGpu())
+    _LOADED.append(kind(folders, precision, device))
+    if device == "cuda":  # kernels are loaded or compiled at their first use, which all can do side by side
+        for beam, gamma in [(1, None), (2, 1)]:
+            _LOADED[0].lists(Task([[RESERVED_IDS] * 8] * 2, beam, gamma, 8))
     gc.freeze()  # as in a job of the workflow
+    return True
 
 
 def tune(task: Task) -> str:
@@ -180,8 +248,14 @@ def operations(task: Task) -> int:
 
 
 def timed(task: Task) -> Run:
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
-    started = time.perf_counter()
-    winners = [best_candidate(own, task.gamma).tokens for own in _LOADED[0].lists(task)]
-    return Run(winners, time.perf_counter() - started, _resident_mb("VmHWM") - _IDLE_MB[0])
+    winners: list[Tokens] = []
+    _MEMORY[0].restart()
+    seconds = seconds_for(
+        lambda: winners.extend(best_candidate(own, task.gamma).tokens for own in _LOADED[0].lists(task))
+    )
+    return Run(winners, seconds, _MEMORY[0].peak_mb())
+
+
+def release() -> None:
+    gc.collect()
+    _MEMORY[0].release()

@@ -11,7 +11,7 @@ import amortized_nmt.training.compat  # noqa: F401  (fairseq does not import on 
 from amortized_nmt.tokens import Candidate, Tokens
 
 # isort: split
-from fairseq import checkpoint_utils
+from fairseq import checkpoint_utils, utils
 from fairseq.data import LanguagePairDataset
 from fairseq.iterative_refinement_generator import IterativeRefinementGenerator
 from fairseq.sequence_generator import SequenceGenerator
@@ -39,11 +39,8 @@ class StockModel:
             unk_penalty=math.inf,
         )
         lists = {}
-        for batch in self._batches(sources, None, batch_sentences):
-            for index, found in zip(
-                batch["id"].tolist(), generator.generate(self.models, batch), strict=True
-            ):
-                lists[index] = [Candidate(each["tokens"][:-1].tolist(), _total(each)) for each in found]
+        for index, found in self._results(generator, sources, None, batch_sentences):
+            lists[index] = [Candidate(each["tokens"][:-1].tolist(), _total(each)) for each in found]
         return [lists[index] for index in range(len(sources))]
 
     @torch.inference_mode()
@@ -55,11 +52,8 @@ class StockModel:
             self.dictionary, max_iter=passes - 1, beam_size=length_beam, adaptive=False
         )
         best = {}
-        for batch in self._batches(sources, None, batch_sentences):
-            for index, (found,) in zip(
-                batch["id"].tolist(), generator.generate(self.models, batch), strict=True
-            ):
-                best[index] = Candidate(found["tokens"][1:-1].tolist(), _total(found))
+        for index, (found,) in self._results(generator, sources, None, batch_sentences):
+            best[index] = Candidate(found["tokens"][1:-1].tolist(), _total(found))
         return [best[index] for index in range(len(sources))]
 
     @torch.inference_mode()
@@ -67,12 +61,20 @@ class StockModel:
         self, sources: Sequence[Tokens], targets: Sequence[Tokens], batch_sentences: int
     ) -> list[float]:
         scorer, scores = SequenceScorer(self.dictionary), {}
-        for batch in self._batches(sources, targets, batch_sentences):
-            for index, (found,) in zip(
-                batch["id"].tolist(), scorer.generate(self.models, batch), strict=True
-            ):
-                scores[index] = _total(found)
+        for index, (found,) in self._results(scorer, sources, targets, batch_sentences):
+            scores[index] = _total(found)
         return [scores[index] for index in range(len(sources))]
+
+    def _results(
+        self, generator: Any, sources: Sequence[Tokens], targets: Sequence[Tokens] | None, size: int
+    ) -> Iterator[tuple[int, list[dict[str, Any]]]]:
+        """Each source's index and hypotheses, on the processor wherever the model is."""
+        on_gpu = next(self.models[0].parameters()).is_cuda
+        for batch in self._batches(sources, targets, size):
+            lists = generator.generate(self.models, utils.move_to_cuda(batch) if on_gpu else batch)
+            if on_gpu:
+                fetch([each for found in lists for each in found])
+            yield from zip(batch["id"].tolist(), lists, strict=True)
 
     def _batches(
         self, sources: Sequence[Tokens], targets: Sequence[Tokens] | None, size: int
@@ -87,6 +89,15 @@ class StockModel:
         order = data.ordered_indices().tolist()
         for start in range(0, len(order), size):
             yield data.collater([data[index] for index in order[start : start + size]])
+
+
+def fetch(hypotheses: list[dict[str, Any]]) -> None:
+    """In two copies. One for each hypothesis would add a wait for the GPU that is not fairseq's fault."""
+    for key in ("tokens", "positional_scores"):
+        parts = [each[key] for each in hypotheses]
+        fetched = torch.cat(parts).cpu().split([part.numel() for part in parts])
+        for each, part in zip(hypotheses, fetched, strict=True):
+            each[key] = part
 
 
 def _total(hypothesis: dict[str, Any]) -> float:

@@ -17,14 +17,29 @@ def seconds_for(run: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def best_size(run: Callable[[int], object], size: int, enough: float = math.inf) -> int:
-    """Halve and double until the fastest has a slower one on each side. Past `enough`, all are alike."""
+def best_size(run: Callable[[int], object], size: int, enough: float = math.inf, brief: float = 0) -> int:
+    """Halve and double until the fastest has a slower one on each side. Past `enough`, all are alike.
+
+    A size that fails, as for lack of memory, is too large. A run of under `brief` seconds is tried twice,
+    since the first may be mostly warming up.
+    """
+
+    def attempt(size: int) -> float:
+        try:
+            first = seconds_for(partial(run, size))
+            return min(first, seconds_for(partial(run, size))) if first < brief else first
+        except RuntimeError as error:
+            if size == 1:
+                raise
+            print(f"A batch of {size} failed: {error}".splitlines()[0], file=sys.stderr)
+            return math.inf
+
     seconds: dict[int, float] = {}
     while untried := [
         each for each in (size, size // 2, size * 2) if 0 < each < 2 * enough and each not in seconds
     ]:
-        seconds |= {each: seconds_for(partial(run, each)) for each in untried}
-        size = min(seconds, key=seconds.__getitem__)
+        seconds |= {each: attempt(each) for each in untried}
+        size = min(sorted(seconds), key=seconds.__getitem__)
     return size
 
 
