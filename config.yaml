@@ -205,6 +205,7 @@ evaluation:
 resources:                        # a change here reruns nothing but timings
   device: auto                    # a GPU if there is one; or cpu, or cuda
   training_devices: 1             # GPUs, or processes on the processor, that share a training job
+  jobs_per_gpu: 1                 # without SLURM, this many may share a GPU; timings never do
   training_threads: 1             # a device; two jobs with one thread do more than one job with two
   search_threads: 1
   search_batch_tokens: null       # source tokens × beam in a batch, or null for the device's default

@@ -32,7 +32,8 @@ def job(name, *arguments):
     """With `exec`, no shell stands between a signal and the job."""
     return (
         f"exec {PYTHON} -m amortized_nmt.cli.job {name} --log {{log:q}} --threads {{threads}}"
-        f" --gpus {{resources.gpu}} --costs {COSTS} --stage {{resources.stage}} {''.join(arguments)}"
+        " --gpus {resources.gpu} --jobs-per-gpu {resources.jobs_per_gpu}"
+        f" --costs {COSTS} --stage {{resources.stage}} {''.join(arguments)}"
     )
 
 
@@ -55,6 +56,7 @@ def needs(size, stage, **more):
     }
     return {
         "gpu": gpus,
+        "jobs_per_gpu": str(RESOURCES.jobs_per_gpu),
         "nodes": 1,
         "mem_mb": lambda _, attempt: min(memory_mb * (attempt + 1) // 2, limits().memory_mb),
         "runtime": lambda _, attempt: min(minutes * attempt, limits().minutes, SLURM.most_minutes or minutes * attempt),

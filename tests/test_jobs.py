@@ -2,10 +2,13 @@
 
 import hashlib
 import os
+import select
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -13,7 +16,7 @@ from amortized_nmt.cluster.slurm import minutes_in
 from amortized_nmt.planning.forecast import Forecast, Sample
 from amortized_nmt.settings.loading import load_study
 from amortized_nmt.settings.schema import Study
-from amortized_nmt.stored.costs import costs_by_stage, recording_cost
+from amortized_nmt.stored.costs import costs_by_stage, read_attempts, recording_cost
 from amortized_nmt.stored.locks import try_lock
 from amortized_nmt.stored.nbest import read_header
 from amortized_nmt.stored.resume import keep_results, run_resumably
@@ -23,18 +26,20 @@ from tiny import ROOT, assert_refused, command
 HOLD_GPUS = """
 import os, sys
 from amortized_nmt.cluster.gpus import own_gpus
-with own_gpus(int(sys.argv[1])):
+with own_gpus(*map(int, sys.argv[1:])):
     print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
     sys.stdin.read()
 """
 
 
-def test_concurrent_jobs_never_share_a_gpu(tmp_path):
-    def start(count):
-        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "2,5,7", "TMPDIR": str(tmp_path)}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([sys.executable, "-c", HOLD_GPUS, str(count)], env=environment, **pipes)
+def holding_gpus(folder, visible, *counts):
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": visible, "TMPDIR": str(folder)}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", HOLD_GPUS, *map(str, counts)], env=environment, **pipes)
 
+
+def test_concurrent_jobs_never_share_a_gpu(tmp_path):
+    start = partial(holding_gpus, tmp_path, "2,5,7")
     with start(1) as first, start(1) as second:
         held = [job.stdout.readline().strip() for job in (first, second)]
         assert sorted(held) == ["2", "5"]
@@ -43,6 +48,44 @@ def test_concurrent_jobs_never_share_a_gpu(tmp_path):
             assert set(pair.stdout.readline().strip().split(",")) == {held[0], "7"}
     with start(4) as greedy:
         assert "training_devices is 4" in greedy.stderr.read()
+
+
+def test_jobs_that_may_share_take_the_least_busy_gpus(tmp_path):
+    with ExitStack() as jobs:
+
+        def start(*counts):
+            job = jobs.enter_context(holding_gpus(tmp_path, "2,5", *counts))
+            jobs.callback(job.kill)
+            return job
+
+        def gpus_of(job, patience=30):
+            return job.stdout.readline().strip() if select.select([job.stdout], [], [], patience)[0] else None
+
+        first = start(1, 2)
+        assert gpus_of(first) == "2"
+        pair = start(2, 2)
+        assert gpus_of(pair) == "5,2"
+        assert gpus_of(start(1, 2)) == "5"
+        extra = start(1, 2)
+        assert gpus_of(extra, 1) is None
+        pair.kill()
+        assert gpus_of(extra) == "2"
+        extra.kill()
+        alone = start(1, 1)
+        assert gpus_of(alone, 1) is None  # although each GPU is half free
+        first.kill()
+        assert gpus_of(alone) == "2"
+        assert gpus_of(start(1, 4)) == "5"
+
+
+@pytest.mark.parametrize(("job", "shares"), [("search", True), ("speed", False), ("estimate", False)])
+def test_timings_never_share_a_gpu(job, shares, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    words = f"--log={tmp_path}/log", f"--costs={tmp_path}/costs", "--gpus=1", "--jobs-per-gpu=4"
+    command("python", "-m", "amortized_nmt.cli.job", job, *words)  # it fails, with its cost recorded
+    (attempt,) = read_attempts(tmp_path / "costs")
+    assert (attempt["gpus"], attempt.get("shares_gpus", False)) == (["3"], shares)
 
 
 def search_words(forward, corpus, folder):
@@ -133,6 +176,17 @@ def test_costs_count_failed_attempts_and_every_device(tmp_path, monkeypatch):
     (stage,) = costs_by_stage(tmp_path)
     wanted = {"attempts": 2, "unfinished": 1, "gpu_hours": 2, "core_hours": 3, "longest_minutes": 60}
     assert wanted.items() <= stage.items()
+
+
+@pytest.mark.parametrize(("shares", "wanted"), [(True, [80, 120, 30]), (False, [100, 140, 30])])
+def test_jobs_that_shared_a_gpu_divide_its_time(shares, wanted, tmp_path, monkeypatch):
+    clock = iter([0, 0, 100, 60, 60, 130, 200, 200, 230])
+    monkeypatch.setattr("amortized_nmt.stored.costs.time", type("Clock", (), {"time": lambda: next(clock)}))
+    for gpus in (["0"], ["0", "1"], ["0"]):
+        with recording_cost(tmp_path, "job", "kd", 1, gpus, shares):
+            pass
+    assert [each["gpu_seconds"] for each in read_attempts(tmp_path)] == wanted
+    assert costs_by_stage(tmp_path)[0]["gpu_hours"] == sum(wanted) / 3600
 
 
 def test_a_forecast_worked_out_by_hand():

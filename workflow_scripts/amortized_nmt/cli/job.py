@@ -27,6 +27,8 @@ MISTAKES_VARIABLE = "AMORTIZED_NMT_MISTAKES"
 SCHEDULED_VARIABLE = "AMORTIZED_NMT_SCHEDULED"
 """Set for a job whose GPUs a scheduler has chosen."""
 
+_TIMINGS = ("speed", "estimate")  # which must have a GPU to themselves
+
 JOBS = {
     "fetch": "corpus.download:fetch",
     "synthesize": "corpus.synthetic.splits:write_corpus",
@@ -110,9 +112,12 @@ def _start_logging(file: Path) -> None:
 
 def _run(options: argparse.Namespace, words: list[str]) -> None:
     scheduled, device = SCHEDULED_VARIABLE in os.environ, options.device
-    with own_gpus(0 if scheduled else options.gpus):
+    jobs_per_gpu = 1 if scheduled or options.job in _TIMINGS else options.jobs_per_gpu
+    with own_gpus(0 if scheduled else options.gpus, jobs_per_gpu):
         gpus = visible_gpus() if options.gpus else []
-        cost = recording_cost(options.costs, options.log.stem, options.stage, options.threads, gpus)
+        cost = recording_cost(
+            options.costs, options.log.stem, options.stage, options.threads, gpus, jobs_per_gpu > 1
+        )
         with cost if options.costs else nullcontext():
             function = import_entry_point(f"amortized_nmt.{JOBS[options.job]}")
             if scheduled and options.gpus:
@@ -136,6 +141,7 @@ def main() -> int:
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--gpus", type=int, default=0)
+    parser.add_argument("--jobs-per-gpu", type=int, default=1)
     parser.add_argument("--device")
     parser.add_argument("--costs", type=Path)
     parser.add_argument("--stage")

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote
 
@@ -16,6 +17,8 @@ from amortized_nmt.stored.locks import locked, try_lock
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 _POLL_SECONDS = 0.5
+# A job locks a part of its GPU's file, so studies that allow different numbers of jobs respect each other.
+_WHOLE_BYTES = 720_720  # which every number up to 16 divides
 
 
 def visible_gpus() -> list[str]:
@@ -32,9 +35,18 @@ def visible_gpus() -> list[str]:
     return [] if done.returncode else done.stdout.split()
 
 
+def _free_parts(file: Path, jobs_per_gpu: int) -> list[range]:
+    free = []
+    for start, stop in pairwise(_WHOLE_BYTES * each // jobs_per_gpu for each in range(jobs_per_gpu + 1)):
+        if lock := try_lock(file, range(start, stop)):
+            lock.close()
+            free.append(range(start, stop))
+    return free
+
+
 @contextmanager
-def own_gpus(count: int) -> Iterator[None]:
-    """Wait until `count` GPUs are free of this user's other jobs, and hide the rest from this process."""
+def own_gpus(count: int, jobs_per_gpu: int = 1) -> Iterator[None]:
+    """Wait for room among this user's jobs on `count` GPUs, take the least busy, and hide the rest."""
     names = visible_gpus() if count else []
     if not names:
         yield
@@ -44,16 +56,19 @@ def own_gpus(count: int) -> Iterator[None]:
             f"resources.training_devices is {count}, but the GPUs in sight are {', '.join(names)}"
         )
     folder = Path(tempfile.gettempdir(), f"amortized-nmt-gpus-{os.getuid()}")
+    files = {name: folder / quote(name, safe="") for name in names}
     taken: list[str] = []
     with ExitStack() as held:
         # One job gathers at a time, so that two cannot each hold half of what they need.
         with locked(folder / "queue", "waiting for a free GPU"):
             while len(taken) < count:
-                for name in (name for name in names if name not in taken and len(taken) < count):
-                    if lock := try_lock(folder / quote(name, safe="")):
-                        held.enter_context(lock)
-                        taken.append(name)
-                time.sleep(_POLL_SECONDS * (len(taken) < count))
+                free = {name: _free_parts(files[name], jobs_per_gpu) for name in names if name not in taken}
+                name, parts = max(free.items(), key=lambda each: len(each[1]))
+                if parts and (lock := try_lock(files[name], parts[0])):
+                    held.enter_context(lock)
+                    taken.append(name)
+                else:
+                    time.sleep(_POLL_SECONDS)
         os.environ[VISIBLE] = ",".join(taken)
         log.info(f"using GPU {os.environ[VISIBLE]}")
         yield

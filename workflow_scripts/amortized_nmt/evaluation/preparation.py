@@ -21,7 +21,8 @@ def preparation_costs(
         spent = [_attempts_of(patterns, runs, seed, beam) for seed in seeds]
         if all(own and all(bool(each["gpus"]) == on_gpu for each in own) for own in spent):
             seconds = (
-                sum(each["seconds"] * (len(each["gpus"]) or each["threads"]) for each in own) for own in spent
+                sum(each["gpu_seconds"] if on_gpu else each["seconds"] * each["threads"] for each in own)
+                for own in spent
             )
             costs[model] = {"seconds": fmean(seconds), "unit": "GPU" if on_gpu else "core"}
     return costs

@@ -14,6 +14,7 @@ Device = Literal["auto", "cpu", "cuda"]
 class Resources(Section):
     device: Device = "auto"
     training_devices: Annotated[Count, Field(le=64)] = 1
+    jobs_per_gpu: Annotated[Count, Field(le=64)] = 1
     training_threads: Count = 1
     search_threads: Count = 1
     search_batch_tokens: Count | None = None

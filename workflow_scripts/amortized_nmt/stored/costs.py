@@ -9,6 +9,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,14 @@ NOTES: dict[str, bool] = {}
 
 
 @contextmanager
-def recording_cost(folder: Path, job: str, stage: str, threads: int, gpus: list[str]) -> Iterator[None]:
+def recording_cost(
+    folder: Path, job: str, stage: str, threads: int, gpus: list[str], shares_gpus: bool = False
+) -> Iterator[None]:
     started, path, over = time.time(), folder / f"{job}.{uuid.uuid4().hex[:8]}.json", threading.Event()
     facts = {"format_version": FORMAT_VERSION, "job": job, "stage": stage, "threads": threads, "gpus": gpus}
     facts |= {"host": os.environ.get("SLURMD_NODENAME") or socket.gethostname(), "started": started}
+    if gpus and shares_gpus:
+        facts["shares_gpus"] = True
 
     def save(finished: bool) -> None:
         peak = max(
@@ -56,7 +61,24 @@ def recording_cost(folder: Path, job: str, stage: str, threads: int, gpus: list[
 
 
 def read_attempts(folder: Path) -> list[dict[str, Any]]:
-    return sorted(map(read_json, folder.glob("*.json")), key=lambda attempt: attempt["started"])
+    """Each with its `gpu_seconds`. Those that shared a GPU at some moment divide that moment equally."""
+    attempts = sorted(map(read_json, folder.glob("*.json")), key=lambda attempt: attempt["started"])
+    changes = defaultdict(list)
+    for number, each in enumerate(attempts):
+        # Names alone do not show sharing: SLURM can call every job's GPU 0.
+        shared = each["gpus"] if each.get("shares_gpus") else []
+        each["gpu_seconds"] = 0 if shared else each["seconds"] * len(each["gpus"])
+        for gpu in shared:
+            changes[each["host"], gpu] += [
+                (each["started"] + after, number) for after in (0, each["seconds"])
+            ]
+    for moments in changes.values():
+        running: set[int] = set()
+        for (now, changed), (until, _) in pairwise(sorted(moments)):
+            running ^= {changed}
+            for number in running:
+                attempts[number]["gpu_seconds"] += (until - now) / len(running)
+    return attempts
 
 
 def costs_by_stage(folder: Path) -> list[dict[str, Any]]:
@@ -69,7 +91,7 @@ def costs_by_stage(folder: Path) -> list[dict[str, Any]]:
             "stage": stage,
             "attempts": len(attempts),
             "unfinished": sum(not each["finished"] for each in attempts),
-            "gpu_hours": sum(each["seconds"] * len(each["gpus"]) for each in attempts) / 3600,
+            "gpu_hours": sum(each["gpu_seconds"] for each in attempts) / 3600,
             "core_hours": sum(each["seconds"] * each["threads"] for each in attempts) / 3600,
             "longest_minutes": max(each["seconds"] for each in attempts) / 60,
             "peak_mb": max(each["peak_mb"] for each in attempts),

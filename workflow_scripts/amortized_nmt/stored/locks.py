@@ -14,12 +14,15 @@ from amortized_nmt.progress import log
 _POLL_SECONDS = 0.5
 
 
-def try_lock(path: Path) -> IO[bytes] | None:
-    """An open file that holds the lock until it is closed, or None if another process has it."""
+def try_lock(path: Path, part: range = range(0)) -> IO[bytes] | None:
+    """An open file that holds the lock until it is closed, or None if another process has it.
+
+    With `part`, only those bytes are locked. Closing the file ends all this process's locks on it.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     file = path.open("ab")
     try:
-        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, len(part), part.start)
     except OSError as error:
         file.close()
         if error.errno in (errno.EACCES, errno.EAGAIN):

@@ -112,7 +112,8 @@ def costs(results: Results) -> Table:
     ]
     note = (
         "Every recorded attempt in this study's folder, with failed ones and those since replaced. "
-        "Hours are those for which a job held its GPUs and cores. Memory is one process's, without the GPU's."
+        "Hours are those for which a job held its GPUs and cores. Jobs that shared a GPU divide its time. "
+        "Memory is one process's, without the GPU's."
     )
     header = ["stage", *(title for title, _ in columns.values())]
     return Table(f"Cost of {results.data_name}", note if rows else "No cost was recorded.", header, rows)
