@@ -43,16 +43,19 @@ def counting() -> Iterator[list[int]]:
         return len(states) * network.vocabulary_size * network.width
 
     def step(prefixes: Prefixes, _: int, endings: Tensor | None = None) -> int:
+        network = prefixes.network
+        if not network.kernels:
+            return on_gpu(network, prefixes.scores.flatten())
         # A beam that skipped the output layer has no ending. Nor has an empty prefix, which did not skip it.
-        rows = (
-            prefixes.scores.flatten()
-            if endings is None or not prefixes.length
-            else endings[endings.isfinite()]
-        )
-        return output(prefixes.network, rows) if prefixes.network.kernels else 0
+        if endings is None or not prefixes.length:
+            return output(network, prefixes.scores.flatten())
+        return output(network, endings[endings.isfinite()])
+
+    def on_gpu(network: Network, states: Tensor, *_: Any) -> int:
+        return output(network, states) if network.gpu else 0  # torch goes through `log_probabilities`
 
     def forced(network: Network, states: Tensor, *_: Any) -> int:
-        return output(network, states) if network.kernels else 0  # torch goes through `log_probabilities`
+        return output(network, states) if network.kernels else on_gpu(network, states)
 
     def counted(original: Callable[..., Any], weights: Callable[..., int]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
@@ -67,6 +70,7 @@ def counting() -> Iterator[list[int]]:
         (Network, "decode", decoder),
         (Network, "log_probabilities", output),
         (Network, "scores_in_place", forced),
+        (Network, "scores_and_rivals", on_gpu),
         (Prefixes, "best_extensions", step),
     ]
     with ExitStack() as patches:

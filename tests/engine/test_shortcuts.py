@@ -5,27 +5,41 @@ These need torch alone, and use a GPU if there is one:
 """
 
 import math
+import os
+import random
 import unittest
 from itertools import product
 from unittest import mock
 
+import torch
 from torch.nn import functional
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search import network as network_module
+from amortized_nmt.search.batching import pad
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.devices import DTYPES, choose_device, fast_precisions
+from amortized_nmt.search.ensemble import ensemble_beam_search
+from amortized_nmt.search.gpu import SWITCH, triton_runs
 from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.search.network import Network, sinusoids
+from amortized_nmt.search.prefixes import Prefixes
 from amortized_nmt.search.pruning import pruned_lists
+from amortized_nmt.search.refinement import refine
 from amortized_nmt.search.rerank import nbest_lists
-from amortized_nmt.search.scoring import forced_scores
+from amortized_nmt.search.scoring import forced_scores, padded_scores
+from amortized_nmt.search.stepwise import sample
 from amortized_nmt.tokens import BOS, EOS, PAD, UNK, best_candidate
+from operations import counting
 from random_models import Form, random_sentences, random_weights
 
 DEVICE = choose_device("auto")
-SMALL = Form(source_words=90, target_words=70, width=64, heads=2, feed_forward=64, layers=2)
-ENGINES = [KERNELS, None] if KERNELS and DEVICE.type == "cpu" else [None]
+SMALL = Form(source_words=90, target_words=70, width=128, heads=4, feed_forward=64, layers=2)
+ENGINES = [
+    *["triton"] * triton_runs(DEVICE, SMALL.width, SMALL.heads),
+    *["c"] * bool(KERNELS and DEVICE.type == "cpu"),
+    "torch",
+]
 
 
 def cap(length):
@@ -99,7 +113,7 @@ def plain_beam(weights, form, source, beam):
     return sorted(finished[:beam], key=lambda each: -each[0] / (len(each[1]) + 1))
 
 
-def pair(seed, kernels, precision="fp32", sharpness=4):
+def pair(seed, engine, precision="fp32", sharpness=4):
     """Weights and networks. EOS is made likely, so that candidates end at different lengths."""
     form = SMALL._replace(pre_norm=bool(seed % 2))
     weights = [
@@ -108,23 +122,26 @@ def pair(seed, kernels, precision="fp32", sharpness=4):
     last = "decoder.layer_norm" if form.pre_norm else "decoder.layers.1.final_layer_norm"
     weights[0][f"{last}.weight"][0], weights[0][f"{last}.bias"][0] = 0, 1
     weights[0]["decoder.output_projection.weight"][EOS, 0] = 1.5 * sharpness
-    networks = [
-        Network(each, form.heads, form.pre_norm, (), DEVICE, DTYPES[precision], kernels) for each in weights
-    ]
-    return form, weights, networks
+    return form, weights, [network_of(each, form, engine, precision) for each in weights]
+
+
+def network_of(weights, form, engine, precision="fp32"):
+    kernels = KERNELS if engine == "c" or precision == "int8" else None
+    with mock.patch.dict(os.environ, {SWITCH: str(int(engine != "triton"))}):
+        return Network(weights, form.heads, form.pre_norm, (), DEVICE, DTYPES[precision], kernels)
 
 
 class Shortcuts(unittest.TestCase):
     def test_the_search_and_shared_scoring_are_the_plain_ones(self):
         lengths = set()
         for seed, beam in [(0, 1), (1, 1), (2, 4), (3, 5)]:
-            form, weights, _ = pair(seed, None)
+            form, weights, _ = pair(seed, "torch")
             sources = random_sentences(form, [6, 2, 5, 1], seed)
             expected = [plain_beam(weights[0], form, source, beam) for source in sources]
-            for kernels in ENGINES:
+            for engine in ENGINES:
                 # Blocks so small that the encoder splits even this batch.
                 with mock.patch.object(network_module, "_ENCODER_BLOCK", 7):
-                    lists = nbest_lists(*pair(seed, kernels)[2], sources, beam, cap=cap)
+                    lists = nbest_lists(*pair(seed, engine)[2], sources, beam, cap=cap)
                 for source, ours, plain in zip(sources, lists, expected, strict=True):
                     self.assertEqual([each.tokens for each in ours], [tokens for _, tokens in plain])
                     for each, (score, tokens) in zip(ours, plain, strict=True):
@@ -138,8 +155,8 @@ class Shortcuts(unittest.TestCase):
 
     def test_pruning_keeps_every_winner_and_its_bounds_hold(self):
         spared = 0
-        for seed, kernels in product(range(4), ENGINES):
-            form, _, (forward, reverse) = pair(seed, kernels, sharpness=[4, 4, 1, 12][seed])
+        for seed, engine in product(range(4), ENGINES):
+            form, _, (forward, reverse) = pair(seed, engine, sharpness=[4, 4, 1, 12][seed])
             sources = random_sentences(form, [9, 0, 1, 9, 4, 14], seed)
             sources.append(sources[0])
             whole = nbest_lists(forward, reverse, sources, 12, cap=cap)
@@ -173,8 +190,8 @@ class Shortcuts(unittest.TestCase):
         self.assertEqual([each.partial for each in pruned if each.tokens == winner.tokens], [False, False])
 
     def test_a_nan_is_refused_where_only_eos_is_legal(self):
-        for kernels in ENGINES:
-            forward = pair(1, kernels)[2][0]
+        for engine in ENGINES:
+            forward = pair(1, engine)[2][0]
             forward.target_embeddings[UNK + 1 :] = math.nan  # so the first step is sound
             with self.assertRaisesRegex(ExpectedError, "not finite"):
                 beam_search(forward, [[5, 6]], 3, cap=lambda _: 1)
@@ -182,7 +199,7 @@ class Shortcuts(unittest.TestCase):
     def test_a_memory_budget_makes_smaller_batches_and_the_same_lists(self):
         form, _, networks = pair(1, ENGINES[0])
         sources, results = random_sentences(form, [5] * 12), []
-        for spare in (math.inf, 1e6):
+        for spare in (math.inf, 2e6):
             networks[0].spare_bytes = networks[1].spare_bytes = spare
             with mock.patch.object(Network, "encode", autospec=True, side_effect=Network.encode) as encode:
                 lists = nbest_lists(*networks, sources, 6, cap=cap)
@@ -195,11 +212,52 @@ class Shortcuts(unittest.TestCase):
     def test_each_precision_is_near_fp32(self):
         form, _, (exact, _) = pair(1, ENGINES[0], sharpness=1)
         sources = random_sentences(form, [8] * 20)
-        for precision in fast_precisions(DEVICE)[1:]:
-            networks = pair(1, ENGINES[0], precision, sharpness=1)[2]
+        for engine, precision in product(ENGINES, fast_precisions(DEVICE)[1:]):
+            networks = pair(1, engine, precision, sharpness=1)[2]
             found = [
                 best_candidate(own, 0.5) for own in nbest_lists(*networks, sources, 4, cap=cap, prune_at=0.5)
             ]
             scores = forced_scores(exact, sources, [each.tokens for each in found])
             errors = [abs(each.forward - score) for each, score in zip(found, scores, strict=True)]
-            self.assertTrue(1e-4 < max(errors) < 0.4, (precision, max(errors)))
+            self.assertTrue(1e-4 < max(errors) < 0.4, (engine, precision, max(errors)))
+
+    def test_padded_tensors_give_the_same_scores_and_rows_can_fork(self):
+        for engine in ENGINES:
+            form, weights, (network, _) = pair(1, engine)
+            sources, targets, rows = random_sentences(form, [3, 0, 7]), [[5, 6], []], [0, 1, 0]
+            padded = functional.pad(pad(sources, DEVICE), (0, 2), value=PAD)
+            ours = padded_scores(network, padded, pad(targets, DEVICE), padded.new_tensor(rows))
+            self.assertEqual(ours.tolist(), forced_scores(network, sources, [targets[row] for row in rows]))
+            with torch.inference_mode():
+                prefixes = Prefixes(network, padded, 1, padded.new_tensor([4, 0, 9]))
+                prefixes.advance()
+                prefixes.keep(kept := padded.new_tensor([2, 0, 2]))
+                prefixes.extend(padded.new_tensor([[7], [8], [9]]), prefixes.scores, kept >= 0)
+                scores, _, tokens = prefixes.best_extensions(3)
+            for row, (source, token) in enumerate([(2, 7), (0, 8), (2, 9)]):
+                plain = plain_scores(weights[0], form, sources[source], [token])[-1, tokens[row].cpu()]
+                torch.testing.assert_close(scores[row].cpu(), plain.float(), atol=1e-3, rtol=0)
+
+    def test_samples_ensembles_and_refinement_are_the_same_in_each_engine(self):
+        form, (weights, _), _ = pair(1, "torch")
+        sources, results = random_sentences(form, [3, 6]), []
+        masked = weights | {"decoder.embed_length.weight": weights["encoder.embed_tokens.weight"][:12]}
+        for engine in ENGINES:
+            network = network_of(weights, form, engine)
+            found = [
+                sample(network, sources, [random.Random(1), random.Random(2)], cap=cap),
+                *ensemble_beam_search([network, network], sources[:1], 2),
+                *(each.candidates for each in refine(network_of(masked, form, engine), sources, 2, 2)),
+            ]
+            results.append([each.tokens for own in found for each in own])
+        self.assertEqual(results, [results[-1]] * len(ENGINES))
+
+    def test_triton_and_torch_count_the_same_operations(self):
+        totals = []
+        for engine in set(ENGINES) - {"c"}:  # which skips some
+            form, _, networks = pair(1, engine)
+            with counting() as counts:
+                nbest_lists(*networks, random_sentences(form, [3, 6]), 3, cap=cap)
+                nbest_lists(*networks, random_sentences(form, [3, 6]), 1, cap=cap, prune_at=0.5)
+            totals.append(sum(counts))
+        self.assertEqual(min(totals), max(totals))

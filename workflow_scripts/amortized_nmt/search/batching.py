@@ -52,7 +52,7 @@ def run_in_batches(
 
 
 def run_in_slices(run: Callable[[slice], None], sizes: Tensor, batch_tokens: int) -> None:
-    """The same batches for items that are already in order, with no Python for each. `sizes` is on the CPU."""
+    """The same for items that are already in order, with no Python for each. `sizes` is on the CPU."""
 
     def run_range(batch: range) -> list[None]:
         run(slice(batch.start, batch.stop))

@@ -4,14 +4,17 @@ import math
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
+from amortized_nmt.search.lists import Lists
 from amortized_nmt.search.memory import searches_that_fit
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
+from amortized_nmt.search.ragged import Ragged, integers
 from amortized_nmt.search.stepwise import NOT_FINITE
-from amortized_nmt.tokens import EOS, Candidate, LengthCap, Tokens, length_cap
+from amortized_nmt.tokens import EOS, PAD, Candidate, LengthCap, Tokens, length_cap
 
 
 def beam_search(
@@ -22,47 +25,64 @@ def beam_search(
     cap: LengthCap = length_cap,
 ) -> list[list[Candidate]]:
     """Up to `beam` finished candidates a source, from the best length-normalised score down."""
+    return beam_lists(network, sources, beam, batch_tokens, cap).candidates(len(sources))
 
-    def run(batch: list[int]) -> list[list[Candidate]]:
-        return search_prefixes(Prefixes(network, [sources[index] for index in batch], beam, cap), beam)
+
+def beam_lists(
+    network: Network, sources: Sequence[Tokens], beam: int, batch_tokens: int | None, cap: LengthCap
+) -> Lists:
+    parts = []
+
+    def run(batch: list[int]) -> list[None]:
+        found = search_prefixes(Prefixes(network, [sources[index] for index in batch], beam, cap), beam)
+        parts.append(found._replace(sentences=integers(batch, network.device)[found.sentences]))
+        return [None] * len(batch)
 
     sizes = [(len(source) + 1) * beam for source in sources]
-    return run_in_batches(
-        run,
-        sizes,
-        batch_tokens or default_batch_tokens(network.device),
-        most=searches_that_fit(network, beam),
-    )
+    budget = batch_tokens or default_batch_tokens(network.device)
+    run_in_batches(run, sizes, budget, most=searches_that_fit(network, beam))
+    return Lists.joined(parts, network.device)
 
 
-def search_prefixes(prefixes: Prefixes, beam: int) -> list[list[Candidate]]:
-    finished: list[list[Candidate]] = [[] for _ in range(len(prefixes.sentences))]
-    finished_counts = torch.zeros_like(prefixes.sentences)
-    while len(prefixes.sentences):
-        endings = torch.empty(prefixes.scores.shape, device=prefixes.scores.device)
+def search_prefixes(prefixes: Prefixes, beam: int) -> Lists:
+    """A step waits for the device only once, to learn which sentences go on."""
+    count, device = len(prefixes.sentences), prefixes.scores.device
+    # Each sentence's finished candidates, and a last slot for the writes that are not wanted.
+    outputs = torch.full((count, beam + 1, prefixes.largest_cap + 1), PAD, device=device)
+    totals = torch.full((count, beam + 1), -math.inf, device=device)
+    counts, highest = torch.zeros_like(prefixes.sentences), []
+    while len(sentences := prefixes.sentences):
+        endings = torch.empty_like(prefixes.scores, memory_format=torch.contiguous_format)
         scores, parents, tokens = prefixes.best_extensions(beam, endings)
-        if scores.isnan().any() or endings.isnan().any():
-            raise ExpectedError(NOT_FINITE)
+        both = torch.cat([endings, scores], dim=1)
+        highest.append(both.max())  # NaN if any is
 
         # An EOS counts only among the best `beam`, and only until the sentence has `beam` candidates.
-        counts = finished_counts[prefixes.sentences]
-        if ((endings >= scores[:, -1:]) & (endings > -math.inf)).any():
-            both = torch.cat([endings, scores], dim=1)
-            best, places = (part[:, :beam] for part in both.sort(dim=1, descending=True, stable=True))
-            ends = (places < endings.shape[1]) & (best > -math.inf)
-            running = counts[:, None] + ends.cumsum(dim=1)
-            rows, ranks = (ends & (running <= beam)).nonzero(as_tuple=True)
-            outputs = prefixes.tokens_of(rows, places[rows, ranks])
-            candidates = map(Candidate, outputs, best[rows, ranks].tolist())
-            for sentence, candidate in zip(prefixes.sentences[rows].tolist(), candidates, strict=True):
-                finished[sentence].append(candidate)
-            counts = finished_counts[prefixes.sentences] = running[:, -1]
+        best, places = (part[:, :beam] for part in both.sort(dim=1, descending=True, stable=True))
+        goes_on = (places >= endings.shape[1]) | (best == -math.inf)
+        running = (~goes_on).cumsum(dim=1).add_(counts[sentences, None])
+        slots = (running - 1).masked_fill_(goes_on, beam).clamp_(max=beam)
+        ended = places.masked_fill(goes_on, 0)[..., None].expand(-1, -1, prefixes.length)
+        outputs[sentences[:, None], slots, : prefixes.length] = prefixes.tokens[..., 1:].gather(1, ended)
+        totals[sentences[:, None], slots] = best
+        counts[sentences] = running[:, -1]
 
         # A beam with nothing to hold keeps a score of -inf, and any token that has an embedding.
-        tokens = tokens.masked_fill(scores == -math.inf, EOS)
-        prefixes.extend(tokens, scores, (counts < beam) & (scores[:, 0] > -math.inf), parents)
-    return [sorted(candidates, key=_cost_per_token) for candidates in finished]
+        alive = scores > -math.inf
+        prefixes.extend(
+            tokens.masked_fill(~alive, EOS), scores, (running[:, -1] < beam) & alive[:, 0], parents
+        )
+    if torch.stack(highest).isnan().any():
+        raise ExpectedError(NOT_FINITE)
+    return _ranked(outputs, totals[:, :beam].double())
 
 
-def _cost_per_token(candidate: Candidate) -> float:
-    return -candidate.forward / (len(candidate.tokens) + 1)
+def _ranked(outputs: Tensor, totals: Tensor) -> Lists:
+    """By cost per token. A slot that was never filled has a total of -inf."""
+    _, slots, room = outputs.shape
+    lengths = (outputs[:, :-1] != PAD).sum(dim=2)
+    order = (-totals / (lengths + 1)).argsort(dim=1, stable=True)
+    sentences, ranks = (totals.gather(1, order) > -math.inf).nonzero(as_tuple=True)
+    own = order[sentences, ranks]
+    found = Ragged(outputs.flatten(), (sentences * slots + own) * room, lengths[sentences, own])
+    return Lists(sentences, found.compact(), totals[sentences, own])

@@ -36,6 +36,28 @@ class PathCache:
         self._paths = self._paths.index_select(0, sentences)
 
 
+class OffsetCache(PathCache):
+    """The same for a GPU's kernels, which have no table of steps: a path holds each ancestor's offset in
+    memory from the first step's keys."""
+
+    def __init__(self, network: Network, sentences: int) -> None:
+        self._network = network
+        self._stored: list[Tensor] = []  # for each step, (rows, layers, 2 * width)
+        self._paths = torch.empty(sentences, 1, 0, dtype=torch.long, device=network.device)
+
+    def add_step(self) -> None:
+        network, (sentences, beams, _) = self._network, self._paths.shape
+        stored = network.output.new_empty(sentences * beams, len(network.decoder_layers), 2 * network.width)
+        self._stored.append(stored)
+        first = (stored.data_ptr() - self._stored[0].data_ptr()) // stored.element_size()
+        own = torch.arange(first, first + stored.numel(), stored.stride(0), device=network.device)
+        self._paths = torch.cat([self._paths, own.view(sentences, beams, 1)], dim=2)
+
+    def attend(self, layer: int, attention: Sublayer, states: Tensor) -> Tensor:
+        keys = Keys(len(self._stored), stored=self._stored[0][0, layer], paths=self._paths)
+        return self._network.run_fused(states, attention, keys)
+
+
 class PrefixCache:
     """Keys and values of the tokens that a sentence's beams have produced, each stored once.
 
@@ -80,7 +102,7 @@ class PrefixCache:
         """`sentences` gives, for each row of `visible`, its row in `nodes`."""
         seen = self.visible.any(dim=1)
         count = int(seen.sum(dim=1).max())
-        survivors = seen.argsort(dim=1, descending=True, stable=True)[:, :count]
+        survivors = seen.byte().argsort(dim=1, descending=True, stable=True)[:, :count]
         self.visible = self.visible.gather(2, survivors[:, None].expand(-1, self.visible.shape[1], -1))
         rows = (sentences[:, None] * self.nodes.shape[2] + survivors).flatten()
         nodes = self._allocate(len(sentences), count + self.headroom)

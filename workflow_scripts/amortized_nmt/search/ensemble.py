@@ -41,7 +41,8 @@ def ensemble_beam_search(
     networks: Sequence[Network], sources: Sequence[Tokens], beam: int, batch_tokens: int | None = None
 ) -> list[list[Candidate]]:
     def run(batch: list[int]) -> list[list[Candidate]]:
-        return search_prefixes(_SharedPrefixes(networks, [sources[index] for index in batch], beam), beam)
+        prefixes = _SharedPrefixes(networks, [sources[index] for index in batch], beam)
+        return search_prefixes(prefixes, beam).candidates(len(batch))
 
     sizes = [(len(source) + 1) * beam * len(networks) for source in sources]
     return run_in_batches(run, sizes, batch_tokens or default_batch_tokens(networks[0].device))

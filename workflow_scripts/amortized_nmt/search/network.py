@@ -5,16 +5,24 @@ A language model is the same without an encoder, and ignores its sources.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from amortized_nmt.search.kernels import KERNELS, Kernels, Keys
+from amortized_nmt.search.gpu import triton_runs
+from amortized_nmt.search.kernels import FEW, KERNELS, Kernels, Keys
 from amortized_nmt.search.sublayers import Norm, Projection, Sublayer, usable
 from amortized_nmt.tokens import PAD
 
+if TYPE_CHECKING:
+    from amortized_nmt.search.gpu.layers import Layers
+    from amortized_nmt.search.gpu.output import OutputLayer
+
+_GPU_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]  # cuDNN's plans anew for each shape
 _KEY_STEP = 16
 _PANEL = 64  # the kernels' widest
 _ENCODER_BLOCK = 1024  # tokens whose states stay in a processor's cache
@@ -41,6 +49,11 @@ class EncodedSources(NamedTuple):
     keys_values: list[Tensor]  # for each layer: (sentences, padded length, 2 * width), or fused (tokens, ...)
     places: Tensor  # a mask, (sentences, 1, 1, padded length); or fused, each one's first token and length
     longest: int
+
+
+class GpuKernels(NamedTuple):
+    layers: "Layers"
+    output: "OutputLayer"
 
 
 SelfAttention = Callable[[int, Sublayer, Tensor], Tensor]
@@ -143,11 +156,26 @@ class Network:
         head = weights.get("decoder.embed_length.weight")
         self.length_head = None if head is None else head.detach().to(self.device, torch.float32)
         self._positions = output.new_empty(0, self.width)
+        self._gpu = None
+        if not self.kernels and triton_runs(self.device, self.width, heads):
+            from amortized_nmt.search.gpu.layers import Layers
+            from amortized_nmt.search.gpu.output import OutputLayer
+
+            self._gpu = GpuKernels(
+                Layers(self.width, heads, self.device),
+                OutputLayer(self.output.T[: self.vocabulary_size], self.is_blank),
+            )
+
+    @property
+    def gpu(self) -> GpuKernels | None:
+        """They have no backward pass."""
+        return self._gpu if torch.is_inference_mode_enabled() else None
 
     @property
     def output_block_rows(self) -> int:
         """How many rows go through the output layer at once: on a processor, what stays in its cache."""
-        return max(128, (2**21 if self.device.type == "cpu" else 2**27) // self.output.shape[1])
+        logits = 2**21 if self.device.type == "cpu" else int(min(2**27, self.spare_bytes / 16))
+        return max(128, logits // self.output.shape[1])
 
     def positions(self, length: int, stack: str = "decoder") -> Tensor:
         """(length, width)"""
@@ -169,15 +197,22 @@ class Network:
     @property
     def fused(self) -> bool:
         """Whether whole sublayers run in the kernels, which read keys where they lie and need no padding."""
-        return self._heads_fill_vectors and torch.is_inference_mode_enabled()
+        return (self._heads_fill_vectors or bool(self._gpu)) and torch.is_inference_mode_enabled()
 
     def run_fused(
         self, states: Tensor, attention: Sublayer, keys: Keys, feed: Sublayer | None = None
     ) -> Tensor:
+        if self._gpu:
+            return self._gpu.layers.run(states, attention, keys, feed)
         assert self.kernels
         return self.kernels.sublayers(
             states, attention.packed, keys, self.heads, feed.packed if feed else None
         )
+
+    def _last_norm(self, norm: Norm | None, states: Tensor) -> Tensor:
+        if norm and self.gpu:
+            return self.gpu.layers.normalise(states, norm, states)
+        return norm.normalise(states) if norm else states
 
     def select(self, sources: EncodedSources, kept: Tensor) -> EncodedSources:
         keys_values = [each if self.fused else each.index_select(0, kept) for each in sources.keys_values]
@@ -187,7 +222,8 @@ class Network:
         """In torch: (sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
         keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         by_head = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
-        attended = functional.scaled_dot_product_attention(by_head, keys, values, mask)
+        with sdpa_kernel(_GPU_ATTENTION) if queries.is_cuda else nullcontext():
+            attended = functional.scaled_dot_product_attention(by_head, keys, values, mask)
         return attended.transpose(1, 2).flatten(2)
 
     def attend_to_earlier(self, queries: Tensor, keys_values: Tensor) -> Tensor:
@@ -245,14 +281,14 @@ class Network:
         attend = self.attention_within(real)
         for attention, feed_forward in self.encoder_layers:
             states = feed_forward.feed(attend(attention, states))
-        return self.encoder_norm.normalise(states) if self.encoder_norm else states
+        return self._last_norm(self.encoder_norm, states)
 
     def _fused_encoder(self, states: Tensor, real: Tensor) -> Tensor:
         """`states` is (real tokens, width)."""
         keys = Keys(real.shape[1], starts=functional.pad(real.sum(dim=1).cumsum(dim=0), (1, 0)))
         for attention, feed_forward in self.encoder_layers:
             self.run_fused(states, attention, keys, feed_forward)
-        return self.encoder_norm.normalise(states) if self.encoder_norm else states
+        return self._last_norm(self.encoder_norm, states)
 
     def keys_and_values(self, encoder_states: Tensor, real: Tensor) -> EncodedSources:
         """The states are padded or, if fused, may be those of the real tokens alone."""
@@ -300,7 +336,7 @@ class Network:
                     self.attend(queries, sources.keys_values[number], sources.places), states
                 )
             states = feed_forward.feed(states)
-        return self.decoder_norm.normalise(states) if self.decoder_norm else states
+        return self._last_norm(self.decoder_norm, states)
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         """(rows, width) -> (rows, padded vocabulary), in fp32 whatever the network's precision."""
@@ -317,12 +353,32 @@ class Network:
         """
         if kernels := usable(self.kernels):
             picked = kernels.log_probabilities(states, self.packed_output, tokens)
+        elif self.gpu:
+            picked = self.gpu.output.choose(states[:, None], 0, tokens, None, self.output_block_rows).picked
         else:
             blocks = zip(
                 *(each.split(self.output_block_rows) for each in (states, tokens[:, None])), strict=True
             )
             picked = torch.cat([self.log_probabilities(block).gather(1, wanted) for block, wanted in blocks])
         return torch.zeros(places.shape, device=self.device).masked_scatter_(places, picked)
+
+    def scores_and_rivals(self, states: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's log-probability of its token, and that token followed by a few likely others."""
+        count = min(FEW, self.vocabulary_size) - 1
+        if self.gpu:
+            found = self.gpu.output.choose(states[:, None], count, tokens, None, self.output_block_rows)
+            return found.picked[:, 0], torch.cat([tokens[:, None], found.tokens], dim=1)
+        scores, rivals = [], []
+        blocks = (each.split(self.output_block_rows) for each in (states, tokens[:, None]))
+        for block, wanted in zip(*blocks, strict=True):
+            options = self.log_probabilities(block)
+            scores.append(options.gather(1, wanted)[:, 0])
+            # The best token of each of the best groups: maxima are far cheaper than selection.
+            grouped = options.scatter_(1, wanted, -torch.inf).unflatten(1, (-1, self.groups))
+            groups = grouped.amax(dim=1).topk(count, dim=1, sorted=False).indices
+            members = grouped.gather(2, groups[:, None].expand(-1, grouped.shape[1], -1)).max(dim=1).indices
+            rivals.append(torch.cat([wanted, members * self.groups + groups], dim=1))
+        return torch.cat(scores), torch.cat(rivals)
 
     def pad_keys(self, keys_values: Tensor) -> Tensor:
         sentences, count, width = keys_values.shape

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from amortized_nmt.search.batching import pad
-from amortized_nmt.search.cache import PathCache, PrefixCache
+from amortized_nmt.search.cache import OffsetCache, PathCache, PrefixCache
 from amortized_nmt.search.network import Network
 from amortized_nmt.tokens import BOS, EOS, PAD, UNK, LengthCap, Tokens
 
@@ -63,10 +63,11 @@ class Prefixes:
             assert not isinstance(sources, Tensor)
             # An empty source has a cap of 0, and so an empty translation.
             cap = torch.tensor([cap(len(source)) if source else 0 for source in sources])
-        self._smallest_cap = int(cap.min())
+        self._smallest_cap, self.largest_cap = torch.stack(cap.aminmax()).tolist()
         self._caps = cap.to(device, torch.long)
         self._sources = network.encode(sources if isinstance(sources, Tensor) else pad(sources, device))
-        self._cache = PathCache(network, count) if network.fused else PrefixCache(network, count, beam)
+        paths = OffsetCache if network.gpu else PathCache
+        self._cache = paths(network, count) if network.fused else PrefixCache(network, count, beam)
         self._has_text = torch.zeros(count, 1, dtype=torch.bool, device=device)
         self.sentences = torch.arange(count, device=device)  # the place of each in `sources`
         self.tokens = torch.full((count, 1, 1), EOS, device=device)  # (sentences, beams, 1 + length)
@@ -96,7 +97,17 @@ class Prefixes:
         One that is no better than all of them may be given as -inf.
         """
         network, states = self.network, self.advance()
-        if network.kernels and states.shape[2] == network.width:  # an ensemble's states are wider
+        alone = states.shape[2] == network.width  # an ensemble's states are wider
+        if network.gpu and alone:
+            search, apart = (
+                (self.scores, self._has_text, self._caps - self.length),
+                None if endings is None else EOS,
+            )
+            chosen = network.gpu.output.choose(states, count, apart, search, network.output_block_rows)
+            if endings is not None:
+                endings.copy_(chosen.picked)
+            return chosen[:3]
+        if network.kernels and alone:
             rules = self._has_text, self._caps - self.length, network.is_blank
             scores, places = network.kernels.best_extensions(
                 states, network.packed_output, self.scores, *rules, count, endings
@@ -111,9 +122,6 @@ class Prefixes:
                 found.append(_best_totals(options, self.scores[block], network.groups, count))
             scores, places = (torch.cat(part) for part in zip(*found, strict=True))
         return scores, places // network.output.shape[1], places % network.output.shape[1]
-
-    def tokens_of(self, rows: Tensor, beams: Tensor | int) -> list[Tokens]:
-        return self.tokens[rows, beams, 1:].tolist()
 
     def extend(
         self, tokens: Tensor, scores: Tensor, unfinished: Tensor, parents: Tensor | None = None

@@ -11,28 +11,28 @@ Only those that are left go through the whole output layer, the most promising f
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise, starmap
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
-from amortized_nmt.errors import ExpectedError
-from amortized_nmt.search.batching import pad, run_in_batches, unpad
+from amortized_nmt.search.batching import run_in_slices
 from amortized_nmt.search.kernels import FEW, Keys
+from amortized_nmt.search.lists import Lists
 from amortized_nmt.search.memory import tokens_that_fit
 from amortized_nmt.search.network import Network
+from amortized_nmt.search.ragged import Ragged
 from amortized_nmt.search.scoring import (
-    forced_states,
+    Pairs,
     run_on_pairs,
     shared_targets,
     shifted,
     token_scores,
     whole_sentence_budget,
 )
-from amortized_nmt.search.stepwise import NOT_FINITE
+from amortized_nmt.search.stepwise import require_finite
 from amortized_nmt.search.sublayers import Sublayer
 from amortized_nmt.tokens import PAD, Candidate, Tokens
 
@@ -49,69 +49,74 @@ def pruned_lists(
     batch_tokens: int | None = None,
 ) -> list[list[Candidate]]:
     """Every candidate stays. One that was dropped is `partial`, and its reverse score is an upper bound."""
-    scored = [[each._replace(reverse=0.0, partial=True) for each in candidates] for candidates in lists]
-    leaders = [max(range(len(own)), key=lambda place: own[place].forward) for own in lists]
-    outputs = [own[place].tokens for own, place in zip(lists, leaders, strict=True)]
-    best, rivals = [], {}
+    found = pruned_scores(reverse, sources, Lists.of(lists, reverse.device), gamma, batch_tokens)
+    scores, partial = (iter(each.tolist()) for each in found)
+    return [[each._replace(reverse=next(scores), partial=next(partial)) for each in own] for own in lists]
 
-    def score_leaders(batch: list[int]) -> list[tuple[float, Tensor]]:
-        return _with_rivals(reverse, *([side[index] for index in batch] for side in (outputs, sources)))
 
-    found = run_on_pairs(score_leaders, reverse, outputs, sources, batch_tokens)
-    for source, own, place, (score, own_rivals) in zip(sources, scored, leaders, found, strict=True):
-        own[place] = own[place]._replace(reverse=score, partial=False)
-        best.append(own[place].reward(gamma))
-        rivals[tuple(source)] = own_rivals
-    margin = _MARGIN * (1 + gamma)
-    rest = [
-        (sentence, place)
-        for sentence, own in enumerate(scored)
-        for place, each in enumerate(own)
-        if each.partial and each.forward >= best[sentence] - margin
-    ]
-
-    def score_rest(batch: list[int]) -> list[None]:
-        # By length, which the encoder's blocks need.
-        pairs = sorted(
-            (rest[index] for index in batch), key=lambda pair: -len(scored[pair[0]][pair[1]].tokens)
-        )
-        candidates = [scored[sentence][place] for sentence, place in pairs]
-        contest = _Contest(reverse, candidates, [sentence for sentence, _ in pairs], sources, rivals)
-        results = contest.settle(torch.tensor(best, device=reverse.device), gamma, margin)
-        for (sentence, place), each, (score, partial) in zip(pairs, candidates, results, strict=True):
-            each = scored[sentence][place] = each._replace(reverse=score, partial=partial)
-            best[sentence] = best[sentence] if partial else max(best[sentence], each.reward(gamma))
-        return [None] * len(batch)
+@torch.inference_mode()
+def pruned_scores(
+    reverse: Network, sources: Sequence[Tokens], lists: Lists, gamma: float, batch_tokens: int | None
+) -> tuple[Tensor, Tensor]:
+    """Each candidate's reverse score, and whether that is only an upper bound."""
+    (sentences, outputs, forward), (originals, rows) = lists, shared_targets(reverse, sources)
+    scores = torch.zeros_like(forward, dtype=torch.float32)
+    partial = torch.ones_like(forward, dtype=torch.bool)
+    highest = forward.new_full(rows.shape, -math.inf).scatter_reduce_(0, sentences, forward, "amax")
+    tied = (forward == highest[sentences]).nonzero()[:, 0]
+    leaders = torch.full_like(rows, len(forward)).scatter_reduce_(0, sentences[tied], tied, "amin")
+    scores[leaders], rivals = _with_rivals(
+        reverse, Pairs(outputs.take(leaders), originals, rows), batch_tokens
+    )
+    partial[leaders] = False
+    best, margin = highest + gamma * scores[leaders].double(), _MARGIN * (1 + gamma)
 
     # A sentence's candidates stay together, so that the best of them can rule out the others.
-    order = sorted(range(len(rest)), key=lambda index: -len(sources[rest[index][0]]))
-    sizes = [max(len(sources[sentence]), len(scored[sentence][place].tokens)) + 1 for sentence, place in rest]
+    rest = (partial & (forward >= best[sentences] - margin)).nonzero()[:, 0]
+    rest = rest[originals.lengths[sentences[rest]].argsort(descending=True, stable=True)]
+    lengths = torch.stack([outputs.lengths[rest], originals.lengths[sentences[rest]]]).cpu()
+
+    def score_rest(part: slice) -> None:
+        # By length, which the encoder's blocks need.
+        batch = rest[part][outputs.lengths[rest[part]].argsort(descending=True, stable=True)]
+        own, (output_length, source_length) = sentences[batch], lengths[:, part].amax(dim=1).tolist()
+        distinct, targets = rows[own].unique(return_inverse=True)
+        wanted = originals.take(distinct).padded(source_length)
+        few = rivals[_rival_places(originals, distinct, wanted).clamp_(max=len(rivals) - 1)].long()
+        given = outputs.take(batch).padded(output_length)
+        contest = _Contest(reverse, given, forward[batch].float(), own, wanted, targets, few)
+        contest.settle(best.float(), gamma, margin)
+        scores[batch], partial[batch] = contest.scores, ~contest.exact
+        rewards = forward[batch] + gamma * contest.scores.double()
+        best.scatter_reduce_(0, own, rewards.masked_fill_(~contest.exact, -math.inf), "amax")
+
     budget = min(_BATCH_FACTOR * whole_sentence_budget(reverse, batch_tokens), tokens_that_fit(reverse))
-    run_in_batches(score_rest, sizes, int(budget), order)
-    return scored
+    run_in_slices(score_rest, lengths.amax(dim=0) + 1, int(budget))
+    return require_finite(scores), partial
 
 
-def _with_rivals(network: Network, outputs: list[Tokens], wanted: list[Tokens]) -> list[tuple[float, Tensor]]:
-    """Each pair's score, and at each position the wanted token and then likely others."""
-    states, targets = forced_states(network, outputs, wanted)
-    real, scores, rivals = targets != PAD, [], []
-    blocks = (each.split(network.output_block_rows) for each in (states[real], targets[real][:, None]))
-    for block, tokens in zip(*blocks, strict=True):
-        options = network.log_probabilities(block)
-        scores.append(options.gather(1, tokens))
-        # The best token of each of the best groups: maxima are far cheaper than selection.
-        grouped = options.scatter_(1, tokens, -torch.inf).unflatten(1, (-1, network.groups))
-        groups = grouped.amax(dim=1).topk(min(FEW, network.vocabulary_size) - 1, dim=1, sorted=False).indices
-        members = grouped.gather(2, groups[:, None].expand(-1, grouped.shape[1], -1)).max(dim=1).indices
-        rivals.append(torch.cat([tokens, members * network.groups + groups], dim=1))
-    totals = (
-        torch.zeros(real.shape, device=network.device).masked_scatter_(real, torch.cat(scores)).sum(dim=1)
-    )
-    if not totals.isfinite().all():
-        raise ExpectedError(NOT_FINITE)
-    return list(
-        zip(totals.tolist(), torch.cat(rivals).split([len(each) + 1 for each in wanted]), strict=True)
-    )
+def _with_rivals(network: Network, pairs: Pairs, batch_tokens: int | None) -> tuple[Tensor, Tensor]:
+    """Each pair's score, and a row for each position of each: the wanted token and then likely others."""
+    totals = torch.empty(len(pairs.rows), device=network.device)
+    shape = len(pairs.targets.tokens) + len(totals), min(FEW, network.vocabulary_size)
+    rivals = torch.zeros(shape, dtype=torch.int32, device=network.device)
+
+    def read(batch: Tensor, states: Tensor, targets: Tensor) -> None:
+        real, terms = (targets != PAD).nonzero(as_tuple=True), totals.new_zeros(targets.shape)
+        terms[real], few = network.scores_and_rivals(states[real], targets[real])
+        totals[batch], rivals[_rival_places(pairs.targets, batch, targets)[real]] = (
+            terms.sum(dim=1),
+            few.int(),
+        )
+
+    run_on_pairs(read, network, pairs, batch_tokens)
+    return require_finite(totals), rivals
+
+
+def _rival_places(originals: Ragged, sentences: Tensor, padded: Tensor) -> Tensor:
+    """The row of rivals for each of `padded`. Each earlier sentence has one more row, for its EOS."""
+    starts = originals.starts[sentences] + sentences
+    return starts[:, None] + torch.arange(padded.shape[1], device=padded.device)
 
 
 class _EarlierStages:
@@ -144,25 +149,21 @@ class _Contest:
     def __init__(
         self,
         network: Network,
-        candidates: list[Candidate],
-        sentences: list[int],
-        sources: Sequence[Tokens],
-        rivals: Mapping[tuple[int, ...], Tensor],
+        outputs: Tensor,
+        forward: Tensor,
+        sentences: Tensor,
+        wanted: Tensor,
+        rows: Tensor,
+        few: Tensor,
     ) -> None:
-        self.network, device = network, network.device
-        self.outputs = pad([each.tokens for each in candidates], device)
-        self.forward = torch.tensor([each.forward for each in candidates], device=device)
-        self.sentences = torch.tensor(sentences, device=device)
-        self.wanted, self.rows = shared_targets(network, [sources[sentence] for sentence in sentences])
-        self.few = pad_sequence([rivals[tuple(each)] for each in unpad(self.wanted)], batch_first=True)
-        self.states = network.output.new_empty(len(candidates), self.wanted.shape[1], network.width)
-        self.scores, self.exact = (
-            torch.zeros_like(self.forward),
-            torch.zeros_like(self.rows, dtype=torch.bool),
-        )
+        """Candidate i must give `wanted[rows[i]]`, whose tokens and their rivals are `few[rows[i]]`."""
+        self.network, self.outputs, self.forward, self.sentences = network, outputs, forward, sentences
+        self.wanted, self.rows, self.few = wanted, rows, few
+        self.states = network.output.new_empty(len(rows), wanted.shape[1], network.width)
+        self.scores, self.exact = torch.zeros_like(forward), torch.zeros_like(rows, dtype=torch.bool)
 
-    def settle(self, best: Tensor, gamma: float, margin: float) -> list[tuple[float, bool]]:
-        """Each one's score, and whether it is only a bound. `best` is each sentence's reward to beat."""
+    def settle(self, best: Tensor, gamma: float, margin: float) -> None:
+        """`best` is each sentence's reward to beat."""
 
         def rewards(among: Tensor) -> Tensor:
             return self.forward[among] + gamma * self.scores[among]
@@ -177,9 +178,6 @@ class _Contest:
         self._score(first := alive[rewards(alive) == highest[self.sentences[alive]]])
         best.scatter_reduce_(0, self.sentences[first], rewards(first), "amax")
         self._score(alive[can_win(alive) & ~self.exact[alive]])
-        if not self.scores.isfinite().all():
-            raise ExpectedError(NOT_FINITE)
-        return list(zip(self.scores.tolist(), (~self.exact).tolist(), strict=True))
 
     def _bound(self, can_win: Callable[[Tensor], Tensor]) -> Tensor:
         """Runs the decoder in stages, and gives those that last through them all."""
@@ -206,7 +204,7 @@ class _Contest:
             self.scores[among] = token_scores(
                 self.network, self.states[among], self.wanted[self.rows[among]]
             ).sum(dim=1)
-            self.exact[among] = True
+            self.exact.index_fill_(0, among, True)
 
 
 def _upper_bounds(network: Network, states: Tensor, rows: Tensor, few: Tensor) -> Tensor:
@@ -219,7 +217,8 @@ def _upper_bounds(network: Network, states: Tensor, rows: Tensor, few: Tensor) -
         mean = (network.output_sum - weights.sum(dim=2, keepdim=True, dtype=torch.float32)) / others
         weights = torch.cat([weights, mean.to(weights.dtype)], dim=2)
     # The candidates of one target meet its weights in one product.
-    slots = functional.one_hot(rows).cumsum(dim=0).gather(1, rows[:, None])[:, 0] - 1
+    (ordered, order), slots = rows.sort(stable=True), torch.empty_like(rows)
+    slots[order] = torch.arange(len(rows), device=rows.device) - torch.searchsorted(ordered, ordered)
     grid = states.new_zeros(*few.shape[:2], int(slots.max()) + 1, network.width)
     grid[rows, :, slots] = states
     logits = (grid @ weights.mT)[rows, :, slots].float()

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import torch
@@ -42,6 +42,20 @@ class Ragged(NamedTuple):
         """The sentences' tokens, in their order."""
         shifts = (self.starts - self.lengths.cumsum(dim=0) + self.lengths).repeat_interleave(self.lengths)
         return self.tokens[shifts + torch.arange(len(shifts), device=shifts.device)]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        offsets = accumulate((len(part.tokens) for part in parts[:-1]), initial=0)
+        moved = (part._replace(starts=part.starts + at) for part, at in zip(parts, offsets, strict=True))
+        return cls(*map(torch.cat, zip(*moved, strict=True)))
+
+    def compact(self) -> "Ragged":
+        """With no tokens but the sentences' own, and those in 32 bits."""
+        return Ragged.of_runs(self.end_to_end().int(), self.lengths)
+
+    def tolist(self) -> list[Tokens]:
+        flat, ends = self.tokens.tolist(), (self.starts + self.lengths).tolist()
+        return [flat[start:end] for start, end in zip(self.starts.tolist(), ends, strict=True)]
 
     def take(self, rows: Tensor) -> "Ragged":
         return Ragged(self.tokens, self.starts[rows], self.lengths[rows])

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.batching import pad, run_in_batches
 from amortized_nmt.search.network import EncodedSources, Network
 from amortized_nmt.search.scoring import whole_sentence_budget
-from amortized_nmt.search.stepwise import NOT_FINITE
+from amortized_nmt.search.stepwise import require_finite
 from amortized_nmt.search.sublayers import Sublayer
 from amortized_nmt.tokens import BOS, EOS, MASK, PAD, RESERVED_IDS, Candidate, LengthCap, Tokens, length_cap
 
@@ -120,8 +119,7 @@ def _refine_batch(
     blank = (network.is_blank[canvas] | ~words).all(dim=2, keepdim=True)
     first = torch.arange(canvas.shape[2], device=canvas.device) == 1
     _fill(network, context, canvas, confidences, blank & first, needs_text=True)
-    if not confidences.isfinite().all():
-        raise ExpectedError(NOT_FINITE)
+    require_finite(confidences)
     lists = []
     for rows, sizes, totals in zip(
         canvas.tolist(), lengths.tolist(), confidences.sum(2).tolist(), strict=True

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from amortized_nmt.search.beam import beam_search
+from amortized_nmt.search.beam import beam_lists
+from amortized_nmt.search.lists import Lists
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.pruning import pruned_lists
-from amortized_nmt.search.scoring import forced_scores
+from amortized_nmt.search.pruning import pruned_scores
+from amortized_nmt.search.scoring import Pairs, pair_scores, shared_targets
 from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.tokens import Candidate, LengthCap, Tokens, length_cap
 
@@ -24,14 +25,16 @@ def nbest_lists(
     `tokens.best_candidate` picks the winner for any γ, or for `prune_at` alone if that is given.
     """
     if beam == 1:
-        lists = [[candidate] for candidate in greedy(forward, sources, batch_tokens, cap)]
+        single = [[candidate] for candidate in greedy(forward, sources, batch_tokens, cap)]
+        if reverse is None:
+            return single
+        lists = Lists.of(single, forward.device)
     else:
-        lists = beam_search(forward, sources, beam, batch_tokens, cap)
-    if reverse is None:
-        return lists
+        lists = beam_lists(forward, sources, beam, batch_tokens, cap)
+    if reverse is None or not sources:
+        return lists.candidates(len(sources))
     if prune_at is not None:
-        return pruned_lists(reverse, sources, lists, prune_at, batch_tokens)
-    translations = [candidate.tokens for candidates in lists for candidate in candidates]
-    originals = [source for source, candidates in zip(sources, lists, strict=True) for _ in candidates]
-    scores = iter(forced_scores(reverse, translations, originals, batch_tokens))
-    return [[each._replace(reverse=next(scores)) for each in candidates] for candidates in lists]
+        return lists.candidates(len(sources), *pruned_scores(reverse, sources, lists, prune_at, batch_tokens))
+    originals, rows = shared_targets(reverse, sources)
+    pairs = Pairs(lists.outputs, originals, rows[lists.sentences])
+    return lists.candidates(len(sources), pair_scores(reverse, pairs, batch_tokens))

@@ -1,5 +1,6 @@
 """Greedy decoding and sampling: one prefix a sentence."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 
@@ -11,10 +12,18 @@ from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
 from amortized_nmt.search.memory import searches_that_fit
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
-from amortized_nmt.tokens import EOS, Candidate, LengthCap, Tokens, length_cap
+from amortized_nmt.search.ragged import Ragged, integers
+from amortized_nmt.tokens import EOS, PAD, Candidate, LengthCap, Tokens, length_cap
 
 NOT_FINITE = "the model's scores are not finite: its weights are damaged, or overflow in this precision"
 _GREEDY_TEMPERATURE = 1e-9
+
+
+def require_finite(scores: Tensor) -> Tensor:
+    if not scores.isfinite().all():
+        raise ExpectedError(NOT_FINITE)
+    return scores
+
 
 Step = Callable[[Prefixes, Tensor], tuple[Tensor, Tensor]]
 """(prefixes, the number of each one's sentence) -> their next tokens and new scores, both (rows, 1)."""
@@ -71,18 +80,18 @@ def _decode(
     network: Network, sources: Sequence[Tokens], step: Step, batch_tokens: int | None, cap: LengthCap
 ) -> list[Candidate]:
     def run(batch: list[int]) -> list[Candidate]:
-        numbers = torch.tensor(batch, device=network.device)
+        numbers = integers(batch, network.device)
         prefixes = Prefixes(network, [sources[index] for index in batch], 1, cap)
-        finished: dict[int, Candidate] = {}
-        while len(prefixes.sentences):
-            tokens, scores = step(prefixes, numbers[prefixes.sentences])
-            if not scores.isfinite().all():
-                raise ExpectedError(NOT_FINITE)
-            ended = (tokens[:, 0] == EOS).nonzero()[:, 0]
-            candidates = map(Candidate, prefixes.tokens_of(ended, 0), scores[ended, 0].tolist())
-            finished.update(zip(prefixes.sentences[ended].tolist(), candidates, strict=True))
-            prefixes.extend(tokens, scores, unfinished=tokens[:, 0] != EOS)
-        return [finished[place] for place in range(len(batch))]
+        outputs = torch.full((len(batch), prefixes.largest_cap + 1), PAD, device=network.device)
+        totals = torch.empty(len(batch), 1, device=network.device)
+        while len(sentences := prefixes.sentences):
+            tokens, scores = step(prefixes, numbers[sentences])
+            outputs[:, prefixes.length, None].index_copy_(0, sentences, tokens)
+            totals.index_copy_(0, sentences, scores)
+            # A NaN ends its sentence too, and is refused below.
+            prefixes.extend(tokens, scores, unfinished=((tokens != EOS) & (scores > -math.inf))[:, 0])
+        forward = require_finite(totals)[:, 0].tolist()
+        return list(map(Candidate, Ragged.of_padded(outputs).compact().tolist(), forward))
 
     sizes = [len(source) + 1 for source in sources]
     return run_in_batches(

@@ -36,7 +36,7 @@ class Projection:
         follows_relu: bool = False,
     ) -> None:
         """`norm` comes before the product."""
-        self.weight, self.bias, self._norm = weight, bias, norm
+        self.weight, self.bias, self.norm = weight, bias, norm
         self.kernels = kernels if kernels and not (norm and weight.shape[1] % kernels.lanes) else None
         if self.kernels:
             self.packed = self.kernels.pack(weight, bias, int8, norm[:2] if norm else None, follows_relu)
@@ -44,7 +44,7 @@ class Projection:
     def project(self, states: Tensor, relu: bool = False) -> Tensor:
         if kernels := usable(self.kernels):
             return kernels.linear(states, self.packed, relu)
-        states = self._norm.normalise(states) if self._norm else states
+        states = self.norm.normalise(states) if self.norm else states
         product = functional.linear(states, self.weight, self.bias)
         return product.relu_() if relu else product
 
