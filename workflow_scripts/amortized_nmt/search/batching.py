@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from amortized_nmt.search.ragged import Ragged
 from amortized_nmt.tokens import EOS, Tokens
 
 Result = TypeVar("Result")
-Batch = TypeVar("Batch", list[int], range)
+Batch = TypeVar("Batch", bound=Sequence[int])
 
 
 def default_batch_tokens(device: torch.device) -> int:
@@ -96,5 +96,5 @@ def _run_or_split(run: Callable[[Batch], Sequence[Result]], batch: Batch) -> Seq
         raise ExpectedError(
             "one sentence alone does not fit in memory: use a narrower beam or a larger device"
         )
-    middle = len(batch) // 2
-    return [*_run_or_split(run, batch[:middle]), *_run_or_split(run, batch[middle:])]
+    halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    return [result for half in halves for result in _run_or_split(run, cast(Batch, half))]
