@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from amortized_nmt.errors import ExpectedError
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
-from amortized_nmt.search.stepwise import NOT_FINITE
+from amortized_nmt.search.stepwise import require_finite
 from amortized_nmt.tokens import EOS, PAD
 
 
@@ -47,7 +46,7 @@ def trunks(policy: Network, forward: Network, sources: Tensor, caps: Tensor, opt
     shape = len(sources), len(steps), steps[0][1].shape[1]
     found = Trunks(sources.new_full(shape, PAD), *torch.full((2, *shape), -math.inf, device=sources.device))
     sentences, *columns = (torch.cat(part) for part in zip(*steps, strict=True))
-    _require_finite(torch.stack([columns[1][:, 0], columns[2][:, 0]]))
+    require_finite(torch.stack([columns[1][:, 0], columns[2][:, 0]]))
     numbers = torch.cat([torch.full_like(step[0], number) for number, step in enumerate(steps)])
     for table, column in zip(found, columns, strict=True):
         table[sentences, numbers] = column
@@ -99,16 +98,10 @@ def completions(
         living = living[kept]
         for prefixes in (own, teacher):
             _branch(prefixes, rows[kept], tokens[kept, None])
-    _require_finite(totals)
-    return written[count:, : step + 1], totals[count:]
+    return written[count:, : step + 1], require_finite(totals)[count:]
 
 
 def _branch(prefixes: Prefixes, rows: Tensor, tokens: Tensor) -> None:
     prefixes.keep(rows)
     if len(rows):
-        prefixes.extend(tokens, prefixes.scores, tokens[:, 0] != EOS)
-
-
-def _require_finite(scores: Tensor) -> None:
-    if not scores.isfinite().all():
-        raise ExpectedError(NOT_FINITE)
+        prefixes.extend(tokens, prefixes.scores)

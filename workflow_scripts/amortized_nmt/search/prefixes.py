@@ -124,7 +124,7 @@ class Prefixes:
         return scores, places // network.output.shape[1], places % network.output.shape[1]
 
     def extend(
-        self, tokens: Tensor, scores: Tensor, unfinished: Tensor, parents: Tensor | None = None
+        self, tokens: Tensor, scores: Tensor, unfinished: Tensor | None = None, parents: Tensor | None = None
     ) -> None:
         """Append `tokens` (sentences, beams) to the prefixes `parents`, and let finished sentences go."""
         if parents is not None:
@@ -134,8 +134,7 @@ class Prefixes:
         self.tokens = torch.cat([self.tokens, tokens[..., None]], dim=2)
         self._has_text = self._has_text | ~self.network.is_blank[tokens]
         self.scores = scores
-        kept = unfinished.nonzero()[:, 0]
-        if len(kept) < len(self.sentences):
+        if unfinished is not None and len(kept := unfinished.nonzero()[:, 0]) < len(self.sentences):
             self.keep(kept)
 
     def keep(self, rows: Tensor) -> None:

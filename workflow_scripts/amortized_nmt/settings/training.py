@@ -89,6 +89,7 @@ class DirectReward(FineTunedStudent):
     synthetic_share: Probability = 0
     replays: Annotated[Count, Field(le=100)] = 2
     rollout_precision: Precision = "auto"
+    optimiser: Literal["soap", "adam"] = "soap"
 
 
 class TrajectoryShares(Section):

@@ -12,13 +12,12 @@ That is a policy gradient summed over the options, not sampled from them, and it
 a constant. The teacher's logits are already those of a G that looks no step ahead, so it starts there.
 """
 
-import math
 import random
 import time
 from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from fairseq.data import data_utils
@@ -39,31 +38,38 @@ from amortized_nmt.tokens import PAD
 from amortized_nmt.training import distributed
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.likelihood import decoder_states
+from amortized_nmt.training.padded import padded_states
+from amortized_nmt.training.soap import Soap
 from amortized_nmt.training.task import Batch, Job, Row
 
+_ABSENT = -1e4  # the logit and the gain of an option that is not there
 _RECOMBINED_SENTENCES = 200_000  # the most real ones that synthetic sources are made from
 
 
 def policy_loss(model: Any, batch: Batch, temperature: float) -> tuple[Tensor, Tensor]:
     """The loss, which is τ · KL(π, softmax(G / τ)), and the gain that the best logits miss. Both are sums."""
-    real = batch["target"] != PAD
-    options, gains = batch["options"][real], batch["gains"][real]
-    states, absent = decoder_states(model, batch["sources"], shifted(batch["target"])), options == PAD
-    with torch.autocast(real.device.type, enabled=False):
-        rows = functional.embedding(options, model.decoder.output_projection.weight)
-        logits = (rows * states.float()[:, None]).sum(dim=2).masked_fill(absent, -math.inf)
-    gains = gains.masked_fill(absent, -math.inf)
-    own, wanted = ((each / temperature).log_softmax(dim=1) for each in (logits, gains))
-    loss = temperature * (own.exp() * (own - wanted).masked_fill(absent, 0)).sum()
-    return loss, (gains.amax(dim=1) - gains.gather(1, logits.argmax(dim=1, keepdim=True))[:, 0]).sum()
+    sources, target, options, gains = (batch[name] for name in PolicyLoss.padding)
+    if target.is_cpu:
+        states = decoder_states(model, sources, shifted(target))
+        options, gains = options[target != PAD], gains[target != PAD]
+    else:  # a step of padding has no option, and so no loss
+        states = padded_states(model, sources, shifted(target))
+    with torch.autocast(target.device.type, enabled=False):
+        rows = functional.embedding(options, model.decoder.output_projection.weight, padding_idx=PAD)
+        logits = (rows * states.float()[..., None, :]).sum(dim=-1)
+    logits, gains = (each.masked_fill(options == PAD, _ABSENT) for each in (logits, gains))
+    own, wanted = ((each / temperature).log_softmax(dim=-1) for each in (logits, gains))
+    loss = temperature * (own.exp() * (own - wanted)).sum()
+    return loss, (gains.amax(dim=-1) - gains.gather(-1, logits.argmax(dim=-1, keepdim=True))[..., 0]).sum()
 
 
 class PolicyLoss(SummedCriterion):
     terms = ("regret",)
+    padding: ClassVar = {"sources": PAD, "target": PAD, "options": PAD, "gains": 0}
 
-    def forward(self, model: Any, batch: Batch) -> Any:
-        loss, regret = policy_loss(model, batch, self.task.settings.temperature)
-        return self.outcome(loss, batch["target"], regret=regret)
+    def padded_loss(self, model: Any, tensors: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        loss, regret = policy_loss(model, tensors, self.task.settings.temperature)
+        return loss, {"regret": regret}
 
 
 class DirectRewardTask(FineTuningTask):
@@ -84,6 +90,11 @@ class DirectRewardTask(FineTuningTask):
         self.rollout_precision = forward.precision
         self.recent: deque[Advantages] = deque(maxlen=settings.replays)
         self.rounds, self.rollout_seconds = 0, 0.0
+
+    def build_optimizer(self, model: nn.Module, **settings: Any) -> torch.optim.Optimizer:
+        if self.settings.optimiser == "adam":
+            return super().build_optimizer(model, **settings)
+        return Soap(list(model.parameters()), **settings)
 
     def prepare_epoch(self, epoch: int, model: nn.Module) -> None:
         if epoch > self.rounds:
