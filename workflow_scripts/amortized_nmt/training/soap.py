@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from amortized_nmt.training.adam import FusedAdam
 
@@ -50,7 +51,7 @@ class _Stack:
         self.squares.lerp_(_rotated(gradients, self.bases).square(), 1 - betas[1])
         mean, squares = _rotated(self.mean, self.bases), self.squares / (1 - betas[1] ** step)
         update = mean / (squares.sqrt() + epsilon)
-        if len(self.bases) == 2 and step >= _FIRST_REFRESH and _POWER != 0.5:
+        if len(self.bases) == 2 and step >= _FIRST_REFRESH:
             squares += epsilon**2
             typical = squares.log().mean(dim=(1, 2), keepdim=True).exp()
             bolder = mean / (squares + _DAMPING * typical) ** _POWER
@@ -60,9 +61,10 @@ class _Stack:
         )
 
     def _refresh(self, side: int) -> None:
-        basis = torch.linalg.eigh(self.covariances[side].double().nan_to_num_(0, 0, 0)).eigenvectors.float()
-        overlaps = (self.bases[side].mT @ basis).square()
-        self.squares.copy_(_rotated(self.squares, {side: overlaps}))
+        """Second moments are dealt out afresh: carried over, the large ones would swamp the small."""
+        values, basis = torch.linalg.eigh(self.covariances[side].double().nan_to_num_(0, 0, 0))
+        shares = functional.normalize(values.abs(), p=1, dim=1, eps=1e-300).unsqueeze(2 - side)
+        self.squares.copy_(self.squares.sum(dim=1 + side, keepdim=True) * shares)
         self.bases[side].copy_(basis)
 
 
