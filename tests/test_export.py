@@ -2,16 +2,19 @@
 
 import re
 import shutil
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
 from sacremoses import MosesDetokenizer, MosesTokenizer
 
 import amortized_nmt
+from amortized_nmt import exported_model
 from amortized_nmt.cli.export import export
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.errors import UserError
-from amortized_nmt.exporting.conversion import _spec_of
+from amortized_nmt.exporting.conversion import _spec_of, convert
 from amortized_nmt.stored.model_folder import read_weights
 from tiny import command
 
@@ -84,3 +87,15 @@ def test_what_an_export_cannot_do_is_refused(forward, reverse, nat, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             attempt()
+
+
+def test_without_cublas_12_an_export_runs_on_the_processor_or_is_refused(
+    forward, tmp_path, monkeypatch, caplog
+):
+    convert(forward.folder, "fp32", tmp_path / "export")
+    monkeypatch.setattr(exported_model, "choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(exported_model, "ctypes", SimpleNamespace(CDLL=Mock(side_effect=OSError)))
+    assert exported_model.ExportedModel(tmp_path / "export").device.type == "cpu"
+    assert "runs on the processor" in caplog.text
+    with pytest.raises(UserError, match=r"libcublas\.so\.12"):
+        exported_model.ExportedModel(tmp_path / "export", "cuda")

@@ -1,5 +1,6 @@
 """An export, run by CTranslate2 under the rules of our own greedy search."""
 
+import ctypes
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.model_text import ModelText
+from amortized_nmt.progress import log
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
 from amortized_nmt.search.devices import choose_device
 from amortized_nmt.tokens import BOS, PAD, Candidate, Tokens, length_cap
@@ -15,12 +17,26 @@ from amortized_nmt.tokens import BOS, PAD, Candidate, Tokens, length_cap
 COMPUTE_TYPES = {"fp32": "float32", "int8": "int8"}
 
 
+def _device_for_export(name: str) -> torch.device:
+    """CTranslate2's wheel needs CUDA 12's cuBLAS, which a torch for CUDA 13 does not bring."""
+    if (device := choose_device(name)).type == "cuda":
+        try:
+            ctypes.CDLL("libcublas.so.12")
+        except OSError:
+            lack = "CTranslate2 needs libcublas.so.12 on LD_LIBRARY_PATH to use a GPU"
+            if name == "cuda":
+                raise UserError(f"{lack}: add it, or set the device to auto or cpu") from None
+            log.warning(f"warning: {lack}, so the export runs on the processor")
+            return torch.device("cpu")
+    return device
+
+
 class ExportedModel(ModelText):
     def __init__(self, folder: Path, device: str = "auto") -> None:
         import ctranslate2  # here, because no other model needs it
 
         super().__init__(folder)
-        self.device, self.precision = choose_device(device), self.description.training["exported_as"]
+        self.device, self.precision = _device_for_export(device), self.description.training["exported_as"]
         self._ids = {piece: token for token, piece in enumerate(self.vocabulary.pieces)}
         self._blanks = set(self.description.blank_tokens)
         try:

@@ -30,7 +30,7 @@ class _SharedPrefixes(Prefixes):
         return scores.logsumexp(dim=0) - math.log(len(scorers))
 
     def extend(
-        self, tokens: Tensor, scores: Tensor, unfinished: Tensor, parents: Tensor | None = None
+        self, tokens: Tensor, scores: Tensor, unfinished: Tensor | None = None, parents: Tensor | None = None
     ) -> None:
         super().extend(tokens, scores, unfinished, parents)
         for other in self._others:

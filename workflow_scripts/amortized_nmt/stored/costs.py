@@ -63,7 +63,7 @@ def recording_cost(
 def read_attempts(folder: Path) -> list[dict[str, Any]]:
     """Each with its `gpu_seconds`. Those that shared a GPU at some moment divide that moment equally."""
     attempts = sorted(map(read_json, folder.glob("*.json")), key=lambda attempt: attempt["started"])
-    changes = defaultdict(list)
+    changes: dict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)
     for number, each in enumerate(attempts):
         # Names alone do not show sharing: SLURM can call every job's GPU 0.
         shared = each["gpus"] if each.get("shares_gpus") else []

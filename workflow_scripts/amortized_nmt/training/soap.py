@@ -102,9 +102,8 @@ class Soap(FusedAdam):
         for alike in by_shape.values():
             if (key := tuple(map(id, alike))) not in self._stacks:
                 self._stacks[key] = _Stack(alike, [self.state[weight] for weight in alike])
-            update = self._stacks[key].direction(
-                torch.stack([each.grad for each in alike]), step, betas, epsilon
-            )
+            gradients = torch.stack([each.grad for each in alike if each.grad is not None])
+            update = self._stacks[key].direction(gradients, step, betas, epsilon)
             if decay:
                 update.add_(torch.stack(alike), alpha=decay)
             torch._foreach_add_(alike, update.unbind(), alpha=-rate)
