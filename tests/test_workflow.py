@@ -147,7 +147,7 @@ def test_estimate_prints_hours_disk_and_shards_and_trains_nothing(copy):
     done = run(copy, "estimate")
     assert rules_run(done) == {"time_sample", "estimate"}
     assert re.search(r"\| teachers +\| +\d\.\d+ \| +\d\.\d+ \|", done.stdout)
-    assert "Set pseudo_corpus.shards to about 1; it is 2." in done.stdout
+    assert "Set pseudo_corpus.shards to about 1; it is 2. Timed on" in done.stdout
 
 
 def test_the_page_escapes_text_gives_its_caveats_and_needs_no_torch(results, tmp_path):

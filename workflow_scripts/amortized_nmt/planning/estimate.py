@@ -32,7 +32,7 @@ def write_estimate(
         for name, seconds, size in [*stages, total]
     ]
     note = (
-        f"Set pseudo_corpus.shards to about {forecast.shards():,}; it is {study.pseudo_corpus.shards:,}.\n"
+        f"Set pseudo_corpus.shards to about {forecast.shards():,}; it is {study.pseudo_corpus.shards:,}. "
         f"Timed on one {sample.device}, with an untrained model of {sample.parameters:,} parameters: "
         f"{1 / sample.search_seconds['bsr']:,.1f} sentences a second for BSR at b = "
         f"{max(study.rerank.beam)}, and {1 / sample.training_seconds:,.0f} tokens a second for training. "
