@@ -41,7 +41,7 @@ def jobs_behind(name):
         return [*search_jobs(DISTILLED_FROM[name], SHARDS + MONOLINGUAL_SHARDS), trained]
     if name == "il":
         return [*jobs_behind("kd"), trained]
-    if name == "rl":
+    if name != "q":
         return [trained]
     kinds = dict.fromkeys(kind for point in POINTS[name].values() for kind in kinds_of(point))
     return [*(job for kind in kinds for job in trajectory_jobs(kind)), trained]

@@ -6,6 +6,7 @@ import pytest
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus import require_corpus_files
+from amortized_nmt.settings.described import described
 from amortized_nmt.settings.loading import load_study, valid_keys
 from tiny import ROOT
 
@@ -110,6 +111,14 @@ def test_nat_joins_the_systems_only_with_its_block(tmp_path):
     assert load(tmp_path, text).systems[7:] == ["nat", "nat_b", "nat_a"]
     narrowed = load(tmp_path, text, {"systems": ["nat_a_p2", "nat_p10", "nat_p4", "nat", "greedy"]})
     assert narrowed.systems == ["greedy", "nat", "nat_p4", "nat_p10", "nat_a_p2"]
+
+
+def test_a_student_from_beyond_the_paper_counts_only_in_a_study_that_names_it(tmp_path):
+    text = BASE + "rl: {training: {batch_tokens: 100}}"
+    assert described(load(tmp_path, text)).keys() & {"q", "rl"} == {"q"}
+    assert described(load(tmp_path, BASE, {"systems": ["rl_int8"]})).keys() >= {"q", "rl"}
+    with pytest.raises(UserError, match=r"rl\.training\.batch_tokens .* too few for a sentence"):
+        load(tmp_path, text, {"systems": ["rl"]})
 
 
 def test_nat_inherits_and_its_controls_are_trained_alike(tmp_path):

@@ -35,7 +35,7 @@ SYSTEMS = {
     "rl": System("rl", "greedy", "the forward teacher, tuned on its own outputs' reward", "#8A2BE2", "*"),
 }
 
-DEFAULT_SYSTEMS = [name for name in SYSTEMS if name != "rl"]
+DEFAULT_SYSTEMS = ["greedy", "beam", "bsr", "kd", "kd_beam", "il", "q"]
 """The paper's. A study that names none keeps these, whatever a release adds."""
 
 REFERENCE = "reference"

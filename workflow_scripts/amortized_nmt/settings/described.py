@@ -19,9 +19,10 @@ def described(study: Study) -> dict[str, Any]:
     if folder := study.given_models.get("lm"):
         settings["language_model"] |= {"folder": folder.name, "model": None, "training": None}
     for block in STUDENT_BLOCKS:
-        settings[block] = _folded(settings[block])
-    if "rl" not in study.models:
-        del settings["rl"]
+        if block in study.blocks:
+            settings[block] = _folded(settings[block])
+        else:
+            del settings[block]
     if not study.nat_models:
         settings["nat"] = None
     return settings

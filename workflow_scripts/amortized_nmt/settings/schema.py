@@ -186,7 +186,7 @@ class Study(Section):
     @model_validator(mode="after")
     def _a_sentence_fits_in_a_pass(self) -> Self:
         students = [
-            (f"{name}.training", point.training) for name in STUDENT_BLOCKS for point in getattr(self, name)
+            (f"{name}.training", point.training) for name in self.blocks for point in getattr(self, name)
         ]
         students += [("nat.training", self.nat.training)]
         students += [("language_model.training", self.language_model.training)] if self.language_model else []
@@ -195,8 +195,6 @@ class Study(Section):
         ]
         for key, training in [("training", self.training), *students]:
             # A trajectory may be as long as search allows.
-            if key == "rl.training" and "rl" not in self.models:
-                continue  # settings from before it existed stay valid
             searches = key in ("q.training", "rl.training")
             longest = length_cap(self.cleaning.max_length) if searches else self.cleaning.max_length
             if (room := training.batch_tokens // training.passes) <= longest:
@@ -280,6 +278,11 @@ class Study(Section):
         """Those that the systems decode with."""
         systems = map(system_named, self.systems)
         return list(dict.fromkeys(system.model for system in systems if system and system.model))
+
+    @property
+    def blocks(self) -> list[str]:
+        """Of students: the paper's, and others if they are trained. So a new one changes no earlier study."""
+        return [name for name in STUDENT_BLOCKS if name in (*DEFAULT_SYSTEMS, *self.models)]
 
     @property
     def nat_models(self) -> list[str]:
