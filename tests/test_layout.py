@@ -1,0 +1,87 @@
+"""The package is laid out as docs/architecture.md says, and the manual's links lead somewhere."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "workflow_scripts" / "amortized_nmt"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def documented_parts():
+    """From the top of the table down."""
+    section = (ROOT / "docs" / "architecture.md").read_text().split("## The package")[1].split("\n## ")[0]
+    cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    return [name for cell in cells for name in re.findall(r"`(\w+)(?:/|\.py)`", cell)]
+
+
+def imports_of(part):
+    """(file, dotted name), also from within functions."""
+    for file in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{file} has a relative import"
+                start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((str(file.relative_to(PACKAGE)), start + each.name) for each in node.names)
+
+
+def test_the_table_has_every_part_once():
+    parts = [path.stem for path in PACKAGE.glob("[!_]*") if path.suffix == ".py" or any(path.glob("*.py"))]
+    assert sorted(documented_parts()) == sorted(parts)
+
+
+def test_imports_point_down_the_table():
+    parts = documented_parts()
+    upward = [
+        (file, name)
+        for place, part in enumerate(parts)
+        for file, name in imports_of(part)
+        if f"{name}.".startswith(tuple(f"amortized_nmt.{above}." for above in parts[:place]))
+    ]
+    assert not upward
+
+
+@pytest.mark.parametrize(
+    ("library", "importers"),
+    [
+        ("snakemake", ()),
+        ("fairseq", ("training/", "students/", "nat/", "importing/")),
+        ("triton", ("search/gpu/",)),
+    ],
+)
+def test_a_library_stays_in_its_parts(library, importers):
+    files = {
+        file
+        for part in documented_parts()
+        for file, name in imports_of(part)
+        if name.split(".")[0] == library
+    }
+    assert not {file for file in files if not file.startswith(importers)}
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors_of(page):
+    """As GitHub spells them."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_anchors_exist(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors_of(target), link
+
+
+def test_every_preset_is_in_the_manual_and_in_the_help_of_init():
+    for file in (ROOT / "docs" / "settings.md", PACKAGE / "cli" / "main.py"):
+        words = set(re.findall(r"\w+", file.read_text()))
+        assert {preset.stem for preset in ROOT.glob("studies/*.yaml")} <= words, file
