@@ -9,4 +9,4 @@ rl:
   synthetic_share: 0.9
   replays: 1
   temperature: 1
-  training: {learning_rate: 1e-3, warmup_updates: 40, max_updates: 1900, patience: 100, batch_tokens: 4096}
+  training: {learning_rate: 1e-3, warmup_updates: 40, max_updates: 1450, patience: 100, batch_tokens: 3072}
