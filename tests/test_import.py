@@ -90,7 +90,8 @@ def test_the_command_imports_and_typed_markers_stay_text(stock, imported, tmp_pa
         "-o",
         tmp_path / "m",
     )
-    assert "from de to en" in done.stderr
+    assert done.stderr.count("from de to en") == 1
+    assert "INFO" not in done.stderr
     assert same_weights(tmp_path / "m", imported["forward"])
     for name in ("forward", "pieces"):
         tokens = Model(imported[name]).source_vocabulary.encode("Der </s> <pad> <s> Mann 日本")

@@ -215,7 +215,7 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> int:
     options = vars(_parser().parse_args())
     prepare_process(options.pop("threads", None))
-    log.addHandler(logging.StreamHandler())
+    logging.basicConfig(format="%(message)s")  # before fairseq does, and repeats our lines among its own
     log.setLevel(logging.INFO)
     try:
         import_entry_point(options.pop("function"))(**options)
