@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from amortized_nmt.search.batching import default_batch_tokens
 from amortized_nmt.search.beam import beam_lists
 from amortized_nmt.search.lists import Lists
 from amortized_nmt.search.network import Network
@@ -9,6 +10,12 @@ from amortized_nmt.search.pruning import pruned_scores
 from amortized_nmt.search.scoring import Pairs, pair_scores, shared_targets
 from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.tokens import Candidate, LengthCap, Tokens, length_cap
+
+
+def _beam_batch_tokens(network: Network) -> int:
+    """On a processor, a narrow network's steps are so short that Python's time between them counts."""
+    narrowness = min(4, max(1, 512 // network.width)) if network.device.type == "cpu" else 1
+    return narrowness * default_batch_tokens(network.device)
 
 
 def nbest_lists(
@@ -30,6 +37,7 @@ def nbest_lists(
             return single
         lists = Lists.of(single, forward.device)
     else:
+        batch_tokens = batch_tokens or _beam_batch_tokens(forward)
         lists = beam_lists(forward, sources, beam, batch_tokens, cap)
     if reverse is None or not sources:
         return lists.candidates(len(sources))
