@@ -31,7 +31,7 @@ from amortized_nmt.students.fine_tuning import Lesson
 from amortized_nmt.students.rounds import AdvantageBatches
 from amortized_nmt.tokens import PAD, Tokens
 from amortized_nmt.training.launch import build_trainer, job_from
-from amortized_nmt.training.likelihood import decoder_states
+from amortized_nmt.training.real_tokens import in_place, state_rows
 
 CANDIDATES = 5  # of a list, and samples of a source
 SAMPLING_TEMPERATURE = 0.5  # also the weight of the entropy bonus
@@ -40,8 +40,11 @@ BATCH, ROUND = 64, 1024  # sources
 
 def logits_of(model: Any, sources: list[Tokens], outputs: Tensor) -> Tensor:
     """(real tokens, vocabulary)"""
-    states = decoder_states(model, pad(sources, outputs.device), shifted(outputs))
-    return model.decoder.output_projection(states)
+    states, real = (
+        state_rows(model, pad(sources, outputs.device), shifted(outputs), packed=True),
+        outputs != PAD,
+    )
+    return model.decoder.output_projection(in_place(states, real)[real])
 
 
 def by_step(values: Tensor, outputs: Tensor) -> Tensor:

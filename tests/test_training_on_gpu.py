@@ -76,7 +76,7 @@ def test_the_masked_loss_is_that_of_fairseqs_modules(few, tmp_path):
     assert_same_updates(ours, plain, twice_over(ours), ROUNDING)
 
 
-@pytest.mark.parametrize("student", ["il", "q"])
+@pytest.mark.parametrize("student", ["il", "q", "rl"])
 def test_a_students_graphs_give_its_plain_loss(brief, monkeypatch, student):
     ours, plain = (build_trainer(*student_job(brief, student, DEVICE))[0] for _ in range(2))
     plain._is_padded, forward = False, plain.get_criterion().forward
@@ -147,9 +147,9 @@ def test_a_resumed_run_is_an_unbroken_one(few, tmp_path, monkeypatch):
     assert (flat_weights(broken.model) - flat_weights(whole.model)).abs().mean() < 1e-6
 
 
-@pytest.mark.parametrize("method", ["il", "q", "language", "cmlm", "risk"])
+@pytest.mark.parametrize("method", ["il", "q", "rl", "language", "cmlm", "risk"])
 def test_a_job_trains_validates_and_resumes_in_bf16(few, brief, tmp_path, monkeypatch, method):
-    if method in ("il", "q"):
+    if method in ("il", "q", "rl"):
         job, task = student_job(brief, method, DEVICE)
     elif method == "risk":
         start = few.pretrain(tmp_path / "start", max_updates=2)

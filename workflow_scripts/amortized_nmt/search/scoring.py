@@ -69,7 +69,7 @@ def whole_sentence_budget(network: Network, batch_tokens: int | None = None) -> 
 def shifted(targets: Tensor) -> Tensor:
     """The decoder's input for padded targets: EOS, then each token but the last."""
     previous = targets.roll(1, dims=1)
-    previous[:, 0] = EOS
+    previous[:, 0].fill_(EOS)
     return previous.masked_fill_(targets == PAD, PAD)
 
 

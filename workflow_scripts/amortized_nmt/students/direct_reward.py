@@ -37,8 +37,7 @@ from amortized_nmt.students.sources import Recombiner, draw_sources
 from amortized_nmt.tokens import PAD
 from amortized_nmt.training import distributed
 from amortized_nmt.training.criterion import SummedCriterion
-from amortized_nmt.training.likelihood import decoder_states
-from amortized_nmt.training.padded import padded_states
+from amortized_nmt.training.real_tokens import rows_of, state_rows
 from amortized_nmt.training.soap import Soap
 from amortized_nmt.training.task import Batch, Job, Row
 
@@ -49,11 +48,9 @@ _RECOMBINED_SENTENCES = 200_000  # the most real ones that synthetic sources are
 def policy_loss(model: Any, batch: Batch, temperature: float) -> tuple[Tensor, Tensor]:
     """The loss, which is τ · KL(π, softmax(G / τ)), and the gain that the best logits miss. Both are sums."""
     sources, target, options, gains = (batch[name] for name in PolicyLoss.padding)
-    if target.is_cpu:
-        states = decoder_states(model, sources, shifted(target))
-        options, gains = options[target != PAD], gains[target != PAD]
-    else:  # a step of padding has no option, and so no loss
-        states = padded_states(model, sources, shifted(target))
+    # Where padding stays, a step of it has no option, and so no loss.
+    options, gains = (rows_of(each, target != PAD) for each in (options, gains))
+    states = state_rows(model, sources, shifted(target), packed=True)
     with torch.autocast(target.device.type, enabled=False):
         rows = functional.embedding(options, model.decoder.output_projection.weight, padding_idx=PAD)
         logits = (rows * states.float()[..., None, :]).sum(dim=-1)

@@ -55,10 +55,8 @@ def packed_likelihood(
     return loss, tokens, {"loss": loss.detach(), "nll_loss": unsmoothed, **sizes}
 
 
-def decoder_states(model: Any, sources: Tensor, prefixes: Tensor) -> Tensor:
-    """The last states of the real tokens, on any device. Both sides are padded on the right."""
-    if sources.device.type != "cpu":
-        return padded_states(model, sources, prefixes)[prefixes != PAD]
+def packed_rows(model: Any, sources: Tensor, prefixes: Tensor) -> Tensor:
+    """On a processor, the last states of the real tokens. Both sides are padded on the right."""
     states, target = _packed_states(model, sources, prefixes)
     return states[: int(target.real.sum())]
 

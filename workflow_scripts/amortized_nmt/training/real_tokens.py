@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from amortized_nmt.tokens import PAD
+from amortized_nmt.training.likelihood import packed_rows
 from amortized_nmt.training.padded import padded_states
 
 
@@ -32,8 +33,10 @@ def zero_at_padding(rows: Tensor, real: Tensor) -> Tensor:
     return torch.where(real.reshape(-1, *[1] * (rows.ndim - 1)), rows, 0)
 
 
-def state_rows(model: Any, sources: Tensor, prefixes: Tensor) -> Tensor:
-    """The decoder's last states, (rows, width)."""
+def state_rows(model: Any, sources: Tensor, prefixes: Tensor, packed: bool = False) -> Tensor:
+    """The decoder's last states, (rows, width). `packed` is our faster pass, in place of the model's own."""
     if _keeps_padding(prefixes):
         return padded_states(model, sources, prefixes).flatten(0, 1)
+    if packed:
+        return packed_rows(model, sources, prefixes)
     return model(sources, (sources != PAD).sum(dim=1), prefixes, features_only=True)[0][prefixes != PAD]

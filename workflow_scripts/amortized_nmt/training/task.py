@@ -25,10 +25,9 @@ from amortized_nmt.training.collation import DirectEpochs
 from amortized_nmt.training.cpu_speed import attention_for_training
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.likelihood import packed_likelihood
-from amortized_nmt.training.splitting import PassTooLargeError
+from amortized_nmt.training.splitting import Batch, PassTooLargeError
 from amortized_nmt.training.validation import Validator
 
-Batch = dict[str, Any]
 Row = dict[str, float]
 """A row of the curves: what one validation found, and the mean loss terms since the last."""
 
