@@ -33,6 +33,11 @@ DEVICE = "cuda"
 ROUNDING = 3e-3  # one unit on the other side of a ReLU moves a gradient by more than a sum's rounding does
 
 
+@pytest.fixture(autouse=True)
+def with_graphs(monkeypatch):
+    monkeypatch.setenv("AMORTIZED_NMT_GRAPHS", "1")
+
+
 @pytest.fixture(scope="module")
 def few(tmp_path_factory):
     return TinyCorpus(tmp_path_factory.mktemp("few"), pairs=150)
@@ -55,7 +60,7 @@ def twice_over(trainer):
 @pytest.mark.parametrize("graphs", [False, True])
 @pytest.mark.parametrize(("kind", "form"), FORMS)
 def test_updates_are_stock_fairseqs(few, tmp_path, monkeypatch, kind, form, graphs):
-    monkeypatch.setenv("AMORTIZED_NMT_NO_GRAPHS", str(int(not graphs)))
+    monkeypatch.setenv("AMORTIZED_NMT_GRAPHS", str(int(graphs)))
     job = job_on_gpu(few, form, weight_decay=0.1, warmup_updates=10)
     ours, arguments = build_trainer(*of_kind(kind, job, few, tmp_path))
     assert_same_updates(ours, stock_trainer(arguments), twice_over(ours), ROUNDING)

@@ -127,7 +127,7 @@ def pair(seed, engine, precision="fp32", sharpness=4):
 
 def network_of(weights, form, engine, precision="fp32"):
     kernels = KERNELS if engine == "c" or precision == "int8" else None
-    with mock.patch.dict(os.environ, {SWITCH: str(int(engine != "triton"))}):
+    with mock.patch.dict(os.environ, {SWITCH: str(int(engine == "triton"))}):
         return Network(weights, form.heads, form.pre_norm, (), DEVICE, DTYPES[precision], kernels)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from amortized_nmt.search.gpu import triton_runs
+from amortized_nmt.search.gpu import triton_is_wanted, triton_runs
 from amortized_nmt.search.kernels import FEW, KERNELS, Kernels, Keys
 from amortized_nmt.search.sublayers import Norm, Projection, Sublayer, usable
 from amortized_nmt.tokens import PAD
@@ -157,7 +157,7 @@ class Network:
         self.length_head = None if head is None else head.detach().to(self.device, torch.float32)
         self._positions = output.new_empty(0, self.width)
         self._gpu = None
-        if not self.kernels and triton_runs(self.device, self.width, heads):
+        if not self.kernels and triton_is_wanted() and triton_runs(self.device, self.width, heads):
             from amortized_nmt.search.gpu.layers import Layers
             from amortized_nmt.search.gpu.output import OutputLayer
 

@@ -10,11 +10,15 @@ from functools import cache
 
 import torch
 
-SWITCH = "AMORTIZED_NMT_NO_TRITON"
+SWITCH = "AMORTIZED_NMT_TRITON"
+
+
+def triton_is_wanted() -> bool:
+    return os.environ.get(SWITCH) == "1"
 
 
 def triton_runs(device: torch.device, width: int, heads: int) -> bool:
-    if os.environ.get(SWITCH) == "1" or width % 32 or width / heads not in (16, 32, 64, 128):
+    if width % 32 or width / heads not in (16, 32, 64, 128):
         return False
     if device.type != "cuda":
         return os.environ.get("TRITON_INTERPRET") == "1"  # to test the kernels without a GPU
