@@ -133,7 +133,7 @@ rl:                               # direct reward training, from the forward tea
   round_sentences: 2000           # new sources in each round
   synthetic_share: 0              # of them, recombined from real ones
   replays: 2                      # a round trains on this many of the last rounds
-  optimiser: soap                 # or adam
+  optimiser: adam                 # or soap
   rollout_precision: auto         # the device's fastest; or fp32, bf16, fp16 or int8
   selection: guarded              # the best reward at no less than beam's BLEU; or bleu, or reward
   training:

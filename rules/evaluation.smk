@@ -104,7 +104,7 @@ rule speed:
         seeds=SEEDS,
         precision=STUDY.search.precision,
         sentences=STUDY.evaluation.speed_sentences,
-        conditions=(RESOURCES.device, RESOURCES.search_threads, ENGINE_VERSION),
+        conditions=(RESOURCES.device, RESOURCES.search_threads, ENGINE_VERSION, triton_is_wanted()),
     shell:
         job(
             "speed",

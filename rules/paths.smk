@@ -2,7 +2,7 @@
 
 from amortized_nmt.corpus.overlap import sets_to_remove
 from amortized_nmt.report import figure_files, table_files
-from amortized_nmt.search import ENGINE_VERSION
+from amortized_nmt.search import ENGINE_VERSION, triton_is_wanted
 from amortized_nmt.stored import model_folder
 from amortized_nmt.systems import DISTILLED_FROM, EXPORTS, Q_VARIANTS, REFERENCE, SYSTEMS, system_named
 

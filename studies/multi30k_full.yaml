@@ -18,6 +18,7 @@ rl:
   round_sentences: 100000
   synthetic_share: 0.95
   replays: 1
+  optimiser: soap
   temperature: 1
   training: {learning_rate: 1e-3, warmup_updates: 40, max_updates: 4000, patience: 100, batch_tokens: 8192}
 

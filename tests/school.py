@@ -29,7 +29,7 @@ _TRAINING = {
 _SETTINGS = {
     "il": {"p": 0.5},
     "q": {"round_trajectories": 50, "buffer_trajectories": 120, "value_updates": 2, "target_updates": 4},
-    "rl": {"round_sentences": 40, "deviations": 4},
+    "rl": {"round_sentences": 40, "deviations": 4, "optimiser": "soap"},
 }
 
 

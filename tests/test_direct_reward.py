@@ -287,3 +287,8 @@ def test_monolingual_sources_join_the_rounds(school, corpus, forward, tmp_path):
     task = school.trainer("rl", [tmp_path / "more"], round_sentences=PAIRS + len(lines)).task
     expected = forward.encode_sources([*read_lines(school.texts[0]), *lines], "train")
     assert sorted(unpad(task.sources_of(1).padded())) == sorted(expected)
+
+
+def test_settings_that_say_nothing_still_mean_what_they_did_in_the_first_release():
+    """Defaults are left out of a rule's params, so a new one would mix old models with new."""
+    assert (DirectReward().optimiser, DirectReward().synthetic_share) == ("adam", 0)

@@ -15,12 +15,13 @@ import torch
 from torch.nn import functional
 
 from amortized_nmt.errors import ExpectedError
+from amortized_nmt.search import TRITON_SWITCH
 from amortized_nmt.search import network as network_module
 from amortized_nmt.search.batching import pad
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.devices import DTYPES, choose_device, fast_precisions
 from amortized_nmt.search.ensemble import ensemble_beam_search
-from amortized_nmt.search.gpu import SWITCH, triton_runs
+from amortized_nmt.search.gpu import triton_runs
 from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.search.network import Network, sinusoids
 from amortized_nmt.search.prefixes import Prefixes
@@ -127,7 +128,7 @@ def pair(seed, engine, precision="fp32", sharpness=4):
 
 def network_of(weights, form, engine, precision="fp32"):
     kernels = KERNELS if engine == "c" or precision == "int8" else None
-    with mock.patch.dict(os.environ, {SWITCH: str(int(engine == "triton"))}):
+    with mock.patch.dict(os.environ, {TRITON_SWITCH: str(int(engine == "triton"))}):
         return Network(weights, form.heads, form.pre_norm, (), DEVICE, DTYPES[precision], kernels)
 
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.progress import log
+from amortized_nmt.search import triton_is_wanted
 from amortized_nmt.search.batching import default_batch_tokens
 from amortized_nmt.search.devices import device_name
 from amortized_nmt.search.kernels import KERNELS
@@ -98,7 +99,7 @@ def _time(
         "precision": model.precision,
         "device": device_name(model.device),
         "on_gpu": model.device.type == "cuda",
-        "kernels": KERNELS is not None,
+        "kernels": triton_is_wanted() if model.device.type == "cuda" else KERNELS is not None,
     }
 
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from amortized_nmt.search.gpu import triton_is_wanted, triton_runs
+from amortized_nmt.search import triton_is_wanted
+from amortized_nmt.search.gpu import triton_runs
 from amortized_nmt.search.kernels import FEW, KERNELS, Kernels, Keys
 from amortized_nmt.search.sublayers import Norm, Projection, Sublayer, usable
 from amortized_nmt.tokens import PAD

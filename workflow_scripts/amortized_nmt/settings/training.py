@@ -89,7 +89,7 @@ class DirectReward(FineTunedStudent):
     synthetic_share: Probability = 0
     replays: Annotated[Count, Field(le=100)] = 2
     rollout_precision: Precision = "auto"
-    optimiser: Literal["soap", "adam"] = "soap"
+    optimiser: Literal["adam", "soap"] = "adam"
 
 
 class TrajectoryShares(Section):

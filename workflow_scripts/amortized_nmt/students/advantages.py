@@ -78,11 +78,13 @@ def advantages(
     return Advantages.joined(parts)
 
 
+@torch.inference_mode()
 def _batch_tokens(policy: Network) -> int:
     """A GPU needs batches far larger than a search's, since a few long outputs keep a whole batch going."""
     if policy.device.type == "cpu":
         return 6 * default_batch_tokens(policy.device)
     token_bytes = 2 * policy.width * len(policy.decoder_layers) * policy.dtype.itemsize
+    token_bytes *= 1 if policy.gpu else 8  # without the kernels, each branch has copies of its keys
     return int(_SHARE_OF_GPU * torch.cuda.get_device_properties(policy.device).total_memory / token_bytes)
 
 

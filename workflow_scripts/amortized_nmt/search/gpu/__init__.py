@@ -10,12 +10,6 @@ from functools import cache
 
 import torch
 
-SWITCH = "AMORTIZED_NMT_TRITON"
-
-
-def triton_is_wanted() -> bool:
-    return os.environ.get(SWITCH) == "1"
-
 
 def triton_runs(device: torch.device, width: int, heads: int) -> bool:
     if width % 32 or width / heads not in (16, 32, 64, 128):
