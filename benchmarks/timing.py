@@ -18,8 +18,9 @@ def seconds_for(run: Callable[[], object]) -> float:
 
 
 def best_size(run: Callable[[int], object], size: int, enough: float = math.inf, brief: float = 0) -> int:
-    """Halve and double until the fastest has a slower one on each side. Past `enough`, all are alike.
+    """Halve and double until the fastest has a slower one below and two above. Past `enough`, all are alike.
 
+    With one above, a moment's noise can stop the climb, and leave a peer far below its best.
     A size that fails, as for lack of memory, is too large. A run of under `brief` seconds is tried twice,
     since the first may be mostly warming up.
     """
@@ -36,7 +37,7 @@ def best_size(run: Callable[[int], object], size: int, enough: float = math.inf,
 
     seconds: dict[int, float] = {}
     while untried := [
-        each for each in (size, size // 2, size * 2) if 0 < each < 2 * enough and each not in seconds
+        each for each in (size, size // 2, size * 2, size * 4) if 0 < each < 2 * enough and each not in seconds
     ]:
         seconds |= {each: attempt(each) for each in untried}
         size = min(sorted(seconds), key=seconds.__getitem__)
