@@ -37,7 +37,9 @@ def best_size(run: Callable[[int], object], size: int, enough: float = math.inf,
 
     seconds: dict[int, float] = {}
     while untried := [
-        each for each in (size, size // 2, size * 2, size * 4) if 0 < each < 2 * enough and each not in seconds
+        each
+        for each in (size, size // 2, size * 2, size * 4)
+        if 0 < each < 2 * enough and each not in seconds
     ]:
         seconds |= {each: attempt(each) for each in untried}
         size = min(sorted(seconds), key=seconds.__getitem__)
