@@ -13,7 +13,13 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 SEARCH = Path("workflow_scripts/amortized_nmt/search")
 # All are built, since a cluster's nodes may differ from the one that installs.
 _AVX512 = ["-DLANES=16", "-mavx512f", "-mavx512dq", "-mavx512bw"]
-INSTRUCTIONS = {"VNNI": [*_AVX512, "-mavx512vnni"], "AVX512": _AVX512, "AVX2": ["-DLANES=8", "-mavx2"]}
+_VNNI = [*_AVX512, "-mavx512vnni"]
+INSTRUCTIONS = {
+    "AMX": [*_VNNI, "-mamx-tile", "-mamx-int8"],
+    "VNNI": _VNNI,
+    "AVX512": _AVX512,
+    "AVX2": ["-DLANES=8", "-mavx2"],
+}
 FLAGS = ["-O2", "-mfma", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC"]
 
 

@@ -35,6 +35,7 @@ def kernels(request):
     loaded = load_kernels(name)
     assert loaded, "run `make setup`"
     torch.set_num_threads(threads)
+    loaded.instructions = name
     yield loaded
     torch.set_num_threads(1)
 
@@ -67,7 +68,27 @@ def test_skipping_a_relus_zeros_changes_no_bit(kernels, rows, inputs, threshold,
     assert kernels.skipped_weights == before
     assert torch.equal(kernels.linear(states, kernels.pack(weight, bias, int8, follows_relu=True)), dense)
     skipped = kernels.skipped_weights - before
-    assert (threshold > 2 and inputs != 48) <= skipped <= 100 * (states < 0.03 * states.max() + 1e-9).sum()
+    # AMX is faster with the zeros than without.
+    skips = threshold > 2 and inputs != 48 and not (int8 and rows > 4 and kernels.instructions == "AMX")
+    assert skips <= skipped <= 100 * (states < 0.03 * states.max() + 1e-9).sum()
+
+
+@pytest.mark.skipif("AMX" not in USABLE, reason="needs a processor with AMX")
+@given(st.integers(1, 140), st.sampled_from([64, 96, 128, 1024]), st.sampled_from([5, 64, 200]))
+def test_amx_changes_no_bit_even_after_torch_has_used_it(rows, inputs, outputs):
+    states, weight, bias = normal(rows, inputs), normal(outputs, inputs), normal(outputs)
+
+    def products(kernels):
+        layer, output = (
+            kernels.pack(weight, bias, int8=True),
+            kernels.pack(normal(128, inputs), normal(128), True),
+        )
+        for way in ({}, {"relu": True}, {"onto": normal(rows, outputs)}):
+            torch.mm(normal(40, 96).bfloat16(), normal(96, 40).bfloat16())
+            yield kernels.linear(states, layer, **way)
+        yield kernels.log_probabilities(states, output)
+
+    assert all(map(torch.equal, products(load_kernels("AMX")), products(load_kernels("VNNI"))))
 
 
 @given(st.integers(0, 110), st.integers(5, 128), st.sampled_from([0.1, 1, 4]))

@@ -223,7 +223,9 @@ def load_kernels(instructions: str) -> Kernels | None:
 def usable_instructions() -> list[str]:
     """The builds that this processor can run, the fastest first."""
     builds = {"AVX512": ["AVX512", "AVX2"], "AVX2": ["AVX2"]}.get(torch.backends.cpu.get_cpu_capability(), [])
-    return ["VNNI", *builds] if "AVX512" in builds and torch.cpu._is_vnni_supported() else builds
+    if "AVX512" not in builds or not torch.cpu._is_vnni_supported():
+        return builds
+    return [*["AMX"] * torch.cpu._init_amx(), "VNNI", *builds]  # which asks Linux for leave to use it
 
 
 KERNELS = next(filter(None, map(load_kernels, usable_instructions())), None)

@@ -1,7 +1,8 @@
-/* Kernels for a processor. hatch_build.py compiles them for AVX-512 (LANES 16) and AVX2 (LANES 8).
-   kernels.py checks the shapes. A sentence's result never depends on the others in its call.
+/* Kernels for a processor. hatch_build.py compiles them for AVX2 (LANES 8), and for AVX-512 (LANES 16) alone, with VNNI
+   and with AMX. kernels.py checks the shapes. A sentence's result never depends on the others in its call.
    Each part uses only those above it. */
 #include "vectors.h"
+#include "amx.h"
 #include "products.h"
 #include "softmax.h"
 #include "extensions.h"

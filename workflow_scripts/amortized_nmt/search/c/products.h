@@ -3,7 +3,7 @@
 #define BYTE_ROWS (LANES == 16 ? 6 : 4) /* of an int8 tile, which needs spare registers */
 #define TILE_VECTORS (LANES / 4) /* a tile's sums fill three quarters of the registers */
 #define PANEL (TILE_VECTORS * LANES)
-#define BLOCK_ROWS 48            /* that pass by one panel of weights while it is in cache */
+#define BLOCK_ROWS (HAS_AMX ? 64 : 48) /* that pass by one panel of weights while it is in cache */
 
 enum { PLAIN, RELU, ADD };
 
@@ -70,6 +70,11 @@ static void quantise(const float *in, uint8_t *out, Inputs *block, count width) 
     }
 }
 
+/* Whether AMX multiplies this block. It takes 64 bytes of 16 rows at a time, and gives the same sums. */
+INLINE int suits_amx(const Layer *p, const Inputs *block) {
+    return HAS_AMX && p->scales && p->inputs % 64 == 0 && block->rows > 4;
+}
+
 /* `room` has 2 · BLOCK_ROWS · inputs floats. */
 static void prepare(Inputs *block, const Layer *p, const float *in, count rows, float *room) {
     float *normalised = room + BLOCK_ROWS * p->inputs;
@@ -77,6 +82,7 @@ static void prepare(Inputs *block, const Layer *p, const float *in, count rows, 
     if (p->norm_scale) normalise(in, p->norm_scale, p->norm_shift, normalised, rows, p->inputs), in = normalised;
     if (p->scales) quantise(in, (uint8_t *)room, block, p->inputs), in = room;
     block->in = in;
+    if (suits_amx(p, block)) configure_amx();
 }
 
 count skipped_weights; /* by all sparse blocks so far, for the benchmarks' count of operations */
@@ -85,7 +91,7 @@ count skipped_weights; /* by all sparse blocks so far, for the benchmarks' count
    in three can be skipped. Of the threads that share a block, one `counts`. */
 static void list_if_sparse(Inputs *block, const Layer *p, int32_t *places, int counts) {
     count words = p->scales ? p->inputs / 4 : p->inputs, all = block->rows * words, listed = 0;
-    if (words % LANES) return;
+    if (words % LANES || suits_amx(p, block)) return;
     for (count row = 0; row < block->rows; row++) {
         int32_t *own = places + row * words, size = 0;
         for (int32_t i = 0; i < words; i += LANES) {
@@ -138,6 +144,20 @@ INLINE void float_tile(const Layer *p, const Inputs *block, count first, const i
     store(sums, rows, out, stride, finish);
 }
 
+INLINE void store_scaled(const Layer *p, const Inputs *block, count first, const int rows, count column,
+                         integers sums[][TILE_VECTORS], float *out, count stride, int finish) {
+    vector scaled[TILE_ROWS][TILE_VECTORS];
+    UNROLLED for (int part = 0; part < TILE_VECTORS; part++) {
+        count at = column + part * LANES;
+        vector bias = AT(p->bias + at), scales = AT(p->scales + at), totals = AT(p->totals + at);
+        UNROLLED for (int row = 0; row < rows; row++) {
+            vector sum = __builtin_convertvector(sums[row][part], vector) * block->steps[first + row];
+            scaled[row][part] = (sum + block->lows[first + row] * totals) * scales + bias;
+        }
+    }
+    store(scaled, rows, out, stride, finish);
+}
+
 INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
                       count stride, int finish, const int sparse) {
     typedef int32_t four __attribute__((may_alias));
@@ -150,16 +170,16 @@ INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const in
         EACH_SUM(rows) sums[row][part] = add_products(sums[row][part], in[row * fours + k] + (integers){0},
                                                       *(const integers *)(panel + k * PANEL + part * LANES));
     }
-    vector scaled[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (int part = 0; part < TILE_VECTORS; part++) {
-        count at = column + part * LANES;
-        vector bias = AT(p->bias + at), scales = AT(p->scales + at), totals = AT(p->totals + at);
-        UNROLLED for (int row = 0; row < rows; row++) {
-            vector sum = __builtin_convertvector(sums[row][part], vector) * block->steps[first + row];
-            scaled[row][part] = (sum + block->lows[first + row] * totals) * scales + bias;
-        }
-    }
-    store(scaled, rows, out, stride, finish);
+    store_scaled(p, block, first, rows, column, sums, out, stride, finish);
+}
+
+/* Rows past the block's last are whatever lies in its room, and their sums are not read. */
+static void amx_strip(const Layer *p, const Inputs *block, count column, float *out, count stride, int finish) {
+    integers sums[BLOCK_ROWS][TILE_VECTORS] __attribute__((aligned(64)));
+    amx_sums(block->in, block->rows, p->inputs, (const int8_t *)p->weights + column * p->inputs, sums);
+    count row = 0;
+    for (; row + 4 <= block->rows; row += 4) store_scaled(p, block, row, 4, column, sums + row, out + row * stride, stride, finish);
+    for (; row < block->rows; row++) store_scaled(p, block, row, 1, column, sums + row, out + row * stride, stride, finish);
 }
 
 #define TILES(tile, most)                                                                         \
@@ -178,6 +198,7 @@ static void strip(const Layer *p, const Inputs *block, count column, float *out,
         for (count row = 0; row < block->rows; row++)
             if (p->scales) byte_tile(p, block, row, 1, column, out + row * stride, stride, finish, 1);
             else float_tile(p, block, row, 1, column, out + row * stride, stride, finish, 1);
+    else if (suits_amx(p, block)) amx_strip(p, block, column, out, stride, finish);
     else if (p->scales) TILES(byte_tile, BYTE_ROWS)
     else TILES(float_tile, TILE_ROWS)
 }
@@ -200,9 +221,9 @@ static void multiply(const Layer *p, const float *in, count rows, float *room, f
 }
 
 /* Blocks of nearly one size, in whole tiles, so that none reads all the weights for a row or two. */
-INLINE count even_block(count rows) {
-    count blocks = (rows + BLOCK_ROWS - 1) / BLOCK_ROWS;
-    return blocks ? least(BLOCK_ROWS, ((rows + blocks - 1) / blocks + 11) / 12 * 12) : BLOCK_ROWS;
+INLINE count even_block(const Layer *p, count rows) {
+    count tile = HAS_AMX && p->scales ? 32 : 12, most = BLOCK_ROWS / tile * tile, blocks = (rows + most - 1) / most;
+    return blocks ? ((rows + blocks - 1) / blocks + tile - 1) / tile * tile : most;
 }
 
 INLINE count rows_for_each(count rows, count threads) { return least(BLOCK_ROWS, (rows + threads - 1) / threads); }
@@ -210,7 +231,7 @@ INLINE count rows_for_each(count rows, count threads) { return least(BLOCK_ROWS,
 /* `scratch` has `span` floats for each thread. Threads share a block if there are too few to go round. */
 void linear(const Layer *p, const float *in, count rows, float *scratch, count span, float *out, count finish,
             count threads) {
-    count parts = rows < BLOCK_ROWS * threads ? threads : 1, size = even_block(rows);
+    count parts = rows < BLOCK_ROWS * threads ? threads : 1, size = even_block(p, rows);
 #pragma omp parallel for collapse(2) num_threads(threads) if (threads > 1)
     for (count row = 0; row < rows; row += size)
         for (count part = 0; part < parts; part++)

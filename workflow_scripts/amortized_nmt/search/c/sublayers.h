@@ -55,7 +55,7 @@ static void attend_sentence(const Keys *k, count sentence, const float *projecte
 /* On one thread, this enters no parallel region, whose threads would be numbered afresh. */
 static void product(const Layer *p, const float *in, count rows, float *room, count span, float *out, int finish, count threads) {
     if (threads > 1) return linear(p, in, rows, room, span, out, finish, threads);
-    for (count row = 0, size = even_block(rows); row < rows; row += size)
+    for (count row = 0, size = even_block(p, rows); row < rows; row += size)
         multiply(p, in + row * p->inputs, least(size, rows - row), room, out + row * p->outputs, finish, 0, 1);
 }
 
@@ -77,7 +77,8 @@ static void run_share(const Sublayer *attention, const Sublayer *feed, const Key
         attend_sentence(k, sentence, inner + row * stride, stride, width, room, mixed + row * width);
     }
     leave(attention, mixed, rows, room, span, states, threads);
-    for (count row = 0, size = even_block(rows); feed && row < rows; row += size) {
+    if (!feed) return;
+    for (count row = 0, size = even_block(feed->enter, rows); row < rows; row += size) {
         product(feed->enter, states + row * width, least(size, rows - row), room, span, inner, RELU, threads);
         leave(feed, inner, least(size, rows - row), room, span, states + row * width, threads);
     }
