@@ -135,10 +135,13 @@ INLINE void float_tile(const Layer *p, const Inputs *block, count first, const i
                        count stride, int finish, const int sparse) {
     count inputs = p->inputs;
     const float *in = (const float *)block->in + first * inputs, *panel = (const float *)p->weights + column * inputs;
+    /* A wide model's weights lie beyond the core's caches, so each tile of a strip fetches an eighth of the next panel. */
+    const float *ahead = panel + (8 + first / TILE_ROWS) * inputs * (PANEL / 8);
     vector sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(rows) sums[row][part] = AT(p->bias + column + part * LANES);
     for (count i = 0; i < (sparse ? block->sizes[first] : inputs); i++) {
         count k = sparse ? block->places[first * inputs + i] : i;
+        if (!sparse) __builtin_prefetch(ahead + k * (PANEL / 8), 0, 2);
         EACH_SUM(rows) sums[row][part] += in[row * inputs + k] * AT(panel + k * PANEL + part * LANES);
     }
     store(sums, rows, out, stride, finish);
