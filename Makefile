@@ -50,5 +50,5 @@ publish: $(INSTALLED)
 	mkdir -p "results/published/$(STUDY)"
 	cd "results/$(STUDY)" && cp -R scores.tsv intervals.tsv tuning.tsv tuned.json summary.json \
 	  $$(ls -d comparisons.tsv similarity.tsv lengths.tsv grids 2>/dev/null) \
-	  $$(test -f figures/passes.svg && echo passes.tsv controls.tsv) "../published/$(STUDY)/"
+	  $$(test -f figures/passes.svg && echo passes.tsv controls.tsv) "$$OLDPWD/results/published/$(STUDY)/"
 	$(BIN)/amortized-nmt report "results/published/$(STUDY)"
