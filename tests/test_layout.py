@@ -85,3 +85,19 @@ def test_every_preset_is_in_the_manual_and_in_the_help_of_init():
     for file in (ROOT / "docs" / "settings.md", PACKAGE / "cli" / "main.py"):
         words = set(re.findall(r"\w+", file.read_text()))
         assert {preset.stem for preset in ROOT.glob("studies/*.yaml")} <= words, file
+
+
+def test_the_readmes_results_are_those_of_the_published_study():
+    results = (ROOT / "README.md").read_text().split("## Results")[1].split("\n## ")[0].replace("−", "-")
+    tables = ROOT / "results" / "published" / "multi30k_full" / "tables"
+    main = {}
+    for line in (tables / "main.md").read_text().splitlines():
+        if line.startswith("|"):
+            system, bleu, _, reward, gap = (cell.strip() for cell in line.split("|")[1:6])
+            main[system] = (bleu, reward, gap)
+    rows = re.findall(r"^\| `(\w+)` \| (.*) \| (.*) \| (.*) \|$", results, re.MULTILINE)
+    assert rows and rows == [(row[0], *main[row[0]]) for row in rows]
+
+    claims = re.findall(r"[+-]?\d+\.\d+(?: \[.*?\])?", results)
+    everything = "".join(path.read_text() for path in tables.glob("*.md"))
+    assert not [claim for claim in claims if claim not in everything]
