@@ -74,7 +74,7 @@ def test_skipping_a_relus_zeros_changes_no_bit(kernels, rows, inputs, threshold,
 
 
 @pytest.mark.skipif("AMX" not in USABLE, reason="needs a processor with AMX")
-@given(st.integers(1, 140), st.sampled_from([64, 96, 128, 1024]), st.sampled_from([5, 64, 200]))
+@given(st.integers(1, 140), st.sampled_from([64, 96, 192, 1024, 2112]), st.sampled_from([5, 64, 200]))
 def test_amx_changes_no_bit_even_after_torch_has_used_it(rows, inputs, outputs):
     states, weight, bias = normal(rows, inputs), normal(outputs, inputs), normal(outputs)
 

@@ -90,7 +90,7 @@ class Kernels:
             return Packed(inputs, outputs, follows_relu, panels, bias, None, None, *first)
         scales = weight.abs().amax(dim=1).clamp_(min=1e-30) / 127
         levels = (weight / scales[:, None]).round_()
-        panels = levels.to(torch.int8).reshape(-1, self.panel, inputs // 4, 4).transpose(1, 2).contiguous()
+        panels = levels.to(torch.int8).reshape(-1, self.lanes, inputs // 4, 4).transpose(1, 2).contiguous()
         return Packed(inputs, outputs, follows_relu, panels, bias, scales, levels.sum(dim=1), *first)
 
     def linear(self, states: Tensor, layer: Packed, relu: bool = False, onto: Tensor | None = None) -> Tensor:

@@ -7,8 +7,8 @@
 
 enum { PLAIN, RELU, ADD };
 
-/* In fp32, `weights` is (outputs / PANEL, inputs, PANEL) and `scales` is null. In int8 it is (outputs / PANEL,
-   inputs / 4, PANEL, 4), with each output's scale in `scales` and the sum of its weights in `totals`.
+/* In fp32, `weights` is (outputs / PANEL, inputs, PANEL) and `scales` is null. In int8 it is (outputs / LANES,
+   inputs / 4, LANES, 4), with each output's scale in `scales` and the sum of its weights in `totals`.
    With `norm_scale`, inputs pass through a layer norm first. */
 typedef struct {
     const void *weights;
@@ -147,18 +147,18 @@ INLINE void float_tile(const Layer *p, const Inputs *block, count first, const i
     store(sums, rows, out, stride, finish);
 }
 
-INLINE void store_scaled(const Layer *p, const Inputs *block, count first, const int rows, count column,
-                         integers sums[][TILE_VECTORS], float *out, count stride, int finish) {
-    vector scaled[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (int part = 0; part < TILE_VECTORS; part++) {
-        count at = column + part * LANES;
-        vector bias = AT(p->bias + at), scales = AT(p->scales + at), totals = AT(p->totals + at);
-        UNROLLED for (int row = 0; row < rows; row++) {
-            vector sum = __builtin_convertvector(sums[row][part], vector) * block->steps[first + row];
-            scaled[row][part] = (sum + block->lows[first + row] * totals) * scales + bias;
-        }
-    }
-    store(scaled, rows, out, stride, finish);
+/* What turns the sums of LANES outputs into their values. */
+typedef struct {
+    vector bias, scales, totals;
+} Scaling;
+
+INLINE Scaling scaling_at(const Layer *p, count column) {
+    return (Scaling){AT(p->bias + column), AT(p->scales + column), AT(p->totals + column)};
+}
+
+INLINE vector scaled(integers sums, float step, float low, Scaling by) {
+    vector sum = __builtin_convertvector(sums, vector) * step;
+    return (sum + low * by.totals) * by.scales + by.bias;
 }
 
 INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
@@ -171,18 +171,58 @@ INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const in
     for (count i = 0; i < (sparse ? block->sizes[first] : fours); i++) {
         count k = sparse ? block->places[first * fours + i] : i;
         EACH_SUM(rows) sums[row][part] = add_products(sums[row][part], in[row * fours + k] + (integers){0},
-                                                      *(const integers *)(panel + k * PANEL + part * LANES));
+                                                      *(const integers *)(panel + (part * fours + k) * LANES));
     }
-    store_scaled(p, block, first, rows, column, sums, out, stride, finish);
+    vector values[TILE_ROWS][TILE_VECTORS];
+    UNROLLED for (int part = 0; part < TILE_VECTORS; part++) {
+        Scaling by = scaling_at(p, column + part * LANES);
+        UNROLLED for (int row = 0; row < rows; row++)
+            values[row][part] = scaled(sums[row][part], block->steps[first + row], block->lows[first + row], by);
+    }
+    store(values, rows, out, stride, finish);
 }
 
-/* Rows past the block's last are whatever lies in its room, and their sums are not read. */
-static void amx_strip(const Layer *p, const Inputs *block, count column, float *out, count stride, int finish) {
-    integers sums[BLOCK_ROWS][TILE_VECTORS] __attribute__((aligned(64)));
-    amx_sums(block->in, block->rows, p->inputs, (const int8_t *)p->weights + column * p->inputs, sums);
-    count row = 0;
-    for (; row + 4 <= block->rows; row += 4) store_scaled(p, block, row, 4, column, sums + row, out + row * stride, stride, finish);
-    for (; row < block->rows; row++) store_scaled(p, block, row, 1, column, sums + row, out + row * stride, stride, finish);
+/* Sums that AMX has made, for 32 outputs of the rows from `row` to `end`, and that are still to be stored. */
+typedef struct {
+    Scaling by[2];
+    float *out;
+    count row, end;
+} Waiting;
+
+INLINE void store_waiting(Waiting *w, const Inputs *block, integers sums[32][2], count most, count stride, const int finish) {
+    for (count end = least(w->end, w->row + most); w->row < end; w->row++) {
+        float step = block->steps[w->row], low = block->lows[w->row], *out = w->out + w->row * stride;
+        UNROLLED for (int part = 0; part < 2; part++) {
+            vector value = scaled(sums[w->row & 31][part], step, low, w->by[part]);
+            if (finish == RELU) value = larger(value, (vector){0});
+            if (finish == ADD) value += AT(out + part * LANES);
+            AT(out + part * LANES) = value;
+        }
+    }
+}
+
+/* While AMX multiplies 32 rows, the vector unit stores the 32 before them, and the next panel is fetched.
+   Rows past the block's last are whatever lies in its room, and their sums are not read. */
+INLINE void amx_strip(const Layer *p, const Inputs *block, count column, float *out, count stride, const int finish) {
+    count inputs = p->inputs, rows = block->rows;
+    count each = (32 * 64 + inputs - 1) / inputs, lines = rows > 32 ? 16 : 32; /* stored and fetched, for 64 inputs */
+    const int8_t *ahead = (const int8_t *)p->weights + (column + PANEL) * inputs;
+    integers sums[32][2] __attribute__((aligned(64)));
+    Waiting waiting = {0};
+    for (count at = column; at < column + PANEL; at += 32)
+        for (count row = 0; row < rows; row += 32) {
+            const uint8_t *in = (const uint8_t *)block->in + row * inputs;
+            const int8_t *weights = (const int8_t *)p->weights + at * inputs;
+            clear_amx();
+            for (count i = 0; i < inputs; i += 64) {
+                add_on_amx(in + i, weights + i * 16, inputs, rows - row > 16);
+                for (count line = 0; line < lines; line++, ahead += 64) __builtin_prefetch(ahead, 0, 2);
+                store_waiting(&waiting, block, sums, each, stride, finish);
+            }
+            read_amx(sums, rows - row > 16);
+            waiting = (Waiting){{scaling_at(p, at), scaling_at(p, at + LANES)}, out + at - column, row, least(rows, row + 32)};
+        }
+    store_waiting(&waiting, block, sums, 32, stride, finish);
 }
 
 #define TILES(tile, most)                                                                         \
@@ -201,8 +241,11 @@ static void strip(const Layer *p, const Inputs *block, count column, float *out,
         for (count row = 0; row < block->rows; row++)
             if (p->scales) byte_tile(p, block, row, 1, column, out + row * stride, stride, finish, 1);
             else float_tile(p, block, row, 1, column, out + row * stride, stride, finish, 1);
-    else if (suits_amx(p, block)) amx_strip(p, block, column, out, stride, finish);
-    else if (p->scales) TILES(byte_tile, BYTE_ROWS)
+    else if (suits_amx(p, block)) {
+        if (finish == PLAIN) amx_strip(p, block, column, out, stride, PLAIN);
+        else if (finish == RELU) amx_strip(p, block, column, out, stride, RELU);
+        else amx_strip(p, block, column, out, stride, ADD);
+    } else if (p->scales) TILES(byte_tile, BYTE_ROWS)
     else TILES(float_tile, TILE_ROWS)
 }
 
