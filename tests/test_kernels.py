@@ -73,6 +73,14 @@ def test_skipping_a_relus_zeros_changes_no_bit(kernels, rows, inputs, threshold,
     assert skips <= skipped <= 100 * (states < 0.03 * states.max() + 1e-9).sum()
 
 
+@given(st.sampled_from([7, 16, 96]), st.sampled_from([1, 5, 64, 200]), st.booleans())
+def test_weights_come_back_from_their_packing(kernels, inputs, outputs, int8):
+    weight = normal(outputs, inputs)
+    error = (kernels.pack(weight, normal(outputs), int8).weight() - weight).abs()
+    half_a_step = weight.abs().amax(dim=1, keepdim=True) / 254
+    assert error.shape == weight.shape and (error <= 1.001 * half_a_step * int8).all()
+
+
 @pytest.mark.skipif("AMX" not in USABLE, reason="needs a processor with AMX")
 @given(st.integers(1, 140), st.sampled_from([64, 96, 192, 1024, 2112]), st.sampled_from([5, 64, 200]))
 def test_amx_changes_no_bit_even_after_torch_has_used_it(rows, inputs, outputs):

@@ -23,6 +23,13 @@ class Packed:
         self._fields = _struct(*tensors, inputs, outputs, follows_relu)  # C's `Layer`
         self.address = ctypes.addressof(self._fields)
 
+    def weight(self) -> Tensor:
+        """(outputs, inputs), in fp32. Of int8, it is the rounded one."""
+        panels, _, scales, *_ = self._tensors
+        assert panels is not None
+        rows = panels.transpose(1, 2).flatten(0, 1).flatten(1)
+        return (rows if scales is None else rows * scales[:, None])[: self.outputs].contiguous()
+
 
 class PackedSublayer:
     def __init__(self, enter: Packed, leave: Packed, post_norm: Sequence[Tensor] | None) -> None:

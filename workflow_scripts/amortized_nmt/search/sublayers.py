@@ -1,5 +1,6 @@
 """The parts of a frozen transformer layer, in the compiled kernels where they fit and otherwise in torch."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -36,10 +37,17 @@ class Projection:
         follows_relu: bool = False,
     ) -> None:
         """`norm` comes before the product."""
-        self.weight, self.bias, self.norm = weight, bias, norm
+        self.bias, self.norm = bias, norm
         self.kernels = kernels if kernels and not (norm and weight.shape[1] % kernels.lanes) else None
         if self.kernels:
             self.packed = self.kernels.pack(weight, bias, int8, norm[:2] if norm else None, follows_relu)
+        else:
+            self.weight = weight
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """With the kernels only a backward pass needs it, so a search holds the packed copy alone."""
+        return self.packed.weight()
 
     def project(self, states: Tensor, relu: bool = False) -> Tensor:
         if kernels := usable(self.kernels):
