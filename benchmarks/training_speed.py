@@ -32,6 +32,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
 CURVE_POINTS = 10
+TEACHER = "models/seed1/forward"
 
 
 class Update(NamedTuple):
@@ -83,7 +84,7 @@ def our_trainer(
     from amortized_nmt.training.launch import build_trainer, job_from
     from amortized_nmt.training.task import Task
 
-    teacher = results / "models/seed1/forward"
+    teacher = results / TEACHER
     description = read_description(teacher)
     training = Training(**({} if iwslt else description.training["settings"]) | {"precision": precision})
     valid = [results / f"corpus/valid.{language}" for language in (description.source, description.target)]
@@ -171,6 +172,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.updates < 2 or options.warm_up < 0:
         parser.error("--updates must be at least 2, and --warm-up at least 0")
+    if not (options.results / TEACHER).is_dir():
+        parser.error(f"{options.results} has no {TEACHER}: run the study's target `teachers` first")
     if options.device == "cuda":
         torch.set_num_threads(options.threads)
         compare_on_gpu(options)
