@@ -89,7 +89,8 @@ def test_every_preset_is_in_the_manual_and_in_the_help_of_init():
 
 def test_the_readmes_results_are_those_of_the_published_study():
     results = (ROOT / "README.md").read_text().split("## Results")[1].split("\n## ")[0].replace("−", "-")
-    tables = ROOT / "results" / "published" / "multi30k_full" / "tables"
+    published = ROOT / "results" / "published"
+    tables, seeds = published / "multi30k_full" / "tables", published / "multi30k_seeds" / "tables"
     main = {}
     for line in (tables / "main.md").read_text().splitlines():
         if line.startswith("|"):
@@ -99,5 +100,19 @@ def test_the_readmes_results_are_those_of_the_published_study():
     assert rows and rows == [(row[0], *main[row[0]]) for row in rows]
 
     claims = re.findall(r"[+-]?\d+\.\d+(?: \[.*?\])?", results)
-    everything = "".join(path.read_text() for path in tables.glob("*.md"))
+    everything = "".join(path.read_text() for path in [*tables.glob("*.md"), seeds / "paired_bleu.md"])
     assert not [claim for claim in claims if claim not in everything]
+
+
+def test_the_readmes_speeds_are_those_of_the_benchmarks_tables():
+    def rows(text):
+        return [line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| ")]
+
+    page = (ROOT / "docs" / "search-speed.md").read_text()
+    speed = (ROOT / "README.md").read_text().split("## Speed")[1].split("\n## ")[0]
+    ours_by_model = ["ours, pruned", "ours"]
+    for row, section, ours in zip(rows(speed)[1:], page.split("\n### ")[1:], ours_by_model, strict=True):
+        rates = section[section.index("| engine") :].split("\n\n")[0]
+        at_50 = {(cells[0], cells[1]): cells[-2] for cells in rows(rates)}
+        columns = [(engine, precision) for precision in ("fp32", "int8") for engine in ("CTranslate2", ours)]
+        assert row[1:] == [at_50[column] for column in [("stock fairseq", "fp32"), *columns]]
