@@ -87,32 +87,41 @@ def test_every_preset_is_in_the_manual_and_in_the_help_of_init():
         assert {preset.stem for preset in ROOT.glob("studies/*.yaml")} <= words, file
 
 
-def test_the_readmes_results_are_those_of_the_published_study():
-    results = (ROOT / "README.md").read_text().split("## Results")[1].split("\n## ")[0].replace("−", "-")
-    published = ROOT / "results" / "published"
-    tables, seeds = published / "multi30k_full" / "tables", published / "multi30k_seeds" / "tables"
-    main = {}
-    for line in (tables / "main.md").read_text().splitlines():
-        if line.startswith("|"):
-            system, bleu, _, reward, gap = (cell.strip() for cell in line.split("|")[1:6])
-            main[system] = (bleu, reward, gap)
+def readme_section(title):
+    return (ROOT / "README.md").read_text().split(f"## {title}")[1].split("\n## ")[0].replace("−", "-")
+
+
+def table_rows(text):
+    lines = [line for line in text.splitlines() if line.startswith("| ")]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+
+
+def published_tables(study):
+    return ROOT / "results" / "published" / study / "tables"
+
+
+def test_the_readmes_results_are_those_of_the_published_studies():
+    results, tables = readme_section("Results"), published_tables("multi30k_full")
+    published = table_rows((tables / "main.md").read_text())
+    main = {system: (bleu, reward, gap) for system, bleu, _, reward, gap, *_ in published}
     rows = re.findall(r"^\| `(\w+)` \| (.*) \| (.*) \| (.*) \|$", results, re.MULTILINE)
     assert rows and rows == [(row[0], *main[row[0]]) for row in rows]
 
-    claims = re.findall(r"[+-]?\d+\.\d+(?: \[.*?\])?", results)
-    everything = "".join(path.read_text() for path in [*tables.glob("*.md"), seeds / "paired_bleu.md"])
-    assert not [claim for claim in claims if claim not in everything]
+    (of_seeds,) = re.findall(r"\[three seeds\].*", results)
+    for text, sources in [
+        (results.replace(of_seeds, ""), tables.glob("*.md")),
+        (of_seeds, [published_tables("multi30k_seeds") / "paired_bleu.md"]),
+    ]:
+        claims = re.findall(r"[+-]?\d+\.\d+(?: \[.*?\])?", text)
+        everything = "".join(path.read_text() for path in sources)
+        assert not [claim for claim in claims if claim not in everything]
 
 
 def test_the_readmes_speeds_are_those_of_the_benchmarks_tables():
-    def rows(text):
-        return [line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| ")]
-
-    page = (ROOT / "docs" / "search-speed.md").read_text()
-    speed = (ROOT / "README.md").read_text().split("## Speed")[1].split("\n## ")[0]
-    ours_by_model = ["ours, pruned", "ours"]
-    for row, section, ours in zip(rows(speed)[1:], page.split("\n### ")[1:], ours_by_model, strict=True):
+    sections = (ROOT / "docs" / "search-speed.md").read_text().split("\n### ")[1:]
+    speeds = table_rows(readme_section("Speed"))[1:]
+    for row, section, ours in zip(speeds, sections, ["ours, pruned", "ours"], strict=True):
         rates = section[section.index("| engine") :].split("\n\n")[0]
-        at_50 = {(cells[0], cells[1]): cells[-2] for cells in rows(rates)}
+        at_50 = {(cells[0], cells[1]): cells[-2] for cells in table_rows(rates)}
         columns = [(engine, precision) for precision in ("fp32", "int8") for engine in ("CTranslate2", ours)]
         assert row[1:] == [at_50[column] for column in [("stock fairseq", "fp32"), *columns]]
