@@ -125,3 +125,11 @@ def test_the_readmes_speeds_are_those_of_the_benchmarks_tables():
         at_50 = {(cells[0], cells[1]): cells[-2] for cells in table_rows(rates)}
         columns = [(engine, precision) for precision in ("fp32", "int8") for engine in ("CTranslate2", ours)]
         assert row[1:] == [at_50[column] for column in [("stock fairseq", "fp32"), *columns]]
+
+
+def test_the_readmes_margins_with_avx2_are_those_of_the_benchmarks_table():
+    section = (ROOT / "docs" / "search-speed.md").read_text().split("## With AVX2 alone")[1].split("\n## ")[0]
+    at_50 = {cells[0]: float(cells[-2]) for cells in table_rows(section) if cells[1] == "fp32"}
+    margins = re.findall(r"(\d\.\d) times (stock fairseq|CTranslate2)", readme_section("Speed"))
+    peers = ["stock fairseq", "CTranslate2"]
+    assert margins == [(f"{at_50['ours, pruned'] / at_50[peer]:.1f}", peer) for peer in peers]

@@ -15,6 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from amortized_nmt.search import triton_is_wanted
 from amortized_nmt.search.gpu import triton_runs
+from amortized_nmt.search.groups import group_count, group_winners
 from amortized_nmt.search.kernels import FEW, KERNELS, Kernels, Keys
 from amortized_nmt.search.sublayers import Norm, Projection, Sublayer, usable
 from amortized_nmt.tokens import PAD
@@ -27,7 +28,6 @@ _GPU_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]  # cuDNN's pl
 _KEY_STEP = 16
 _PANEL = 64  # the kernels' widest
 _ENCODER_BLOCK = 1024  # tokens whose states stay in a processor's cache
-_GROUP_STEP = 32  # torch takes maxima of this many columns at once, and of any others one by one
 
 
 def sinusoids(length: int, width: int) -> Tensor:
@@ -133,8 +133,7 @@ class Network:
         self.vocabulary_size, self.width = output.shape
         self._heads_fill_vectors = bool(self.kernels and self.width // heads % self.kernels.lanes == 0)
         self.output_sum = output.sum(dim=0, dtype=torch.float32)
-        # Beam search takes maxima over groups of about 32 tokens, so the vocabulary is padded to fill them.
-        self.groups = _GROUP_STEP * max(1, round(self.vocabulary_size / 32 / _GROUP_STEP))
+        self.groups = group_count(self.vocabulary_size)  # which the padded vocabulary fills
         self.output = functional.pad(
             output, (0, 0, 0, -self.vocabulary_size % math.lcm(self.groups, _PANEL))
         ).T
@@ -374,11 +373,8 @@ class Network:
         for block, wanted in zip(*blocks, strict=True):
             options = self.log_probabilities(block)
             scores.append(options.gather(1, wanted)[:, 0])
-            # The best token of each of the best groups: maxima are far cheaper than selection.
-            grouped = options.scatter_(1, wanted, -torch.inf).unflatten(1, (-1, self.groups))
-            groups = grouped.amax(dim=1).topk(count, dim=1, sorted=False).indices
-            members = grouped.gather(2, groups[:, None].expand(-1, grouped.shape[1], -1)).max(dim=1).indices
-            rivals.append(torch.cat([wanted, members * self.groups + groups], dim=1))
+            _, others = group_winners(options.scatter_(1, wanted, -torch.inf), self.groups, count)
+            rivals.append(torch.cat([wanted, others], dim=1))
         return torch.cat(scores), torch.cat(rivals)
 
     def pad_keys(self, keys_values: Tensor) -> Tensor:

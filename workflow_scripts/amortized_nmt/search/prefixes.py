@@ -8,6 +8,7 @@ from torch import Tensor
 
 from amortized_nmt.search.batching import pad
 from amortized_nmt.search.cache import OffsetCache, PathCache, PrefixCache
+from amortized_nmt.search.groups import best_totals
 from amortized_nmt.search.network import Network
 from amortized_nmt.tokens import BOS, EOS, PAD, UNK, LengthCap, Tokens
 
@@ -28,26 +29,6 @@ def forbid_illegal(scores: Tensor, has_text: Tensor, room: Tensor | None, is_bla
     scores.masked_fill_((room == 0)[..., None], -math.inf)
     scores[..., EOS] = end
     return scores
-
-
-def _best_totals(options: Tensor, so_far: Tensor, groups: int, count: int) -> tuple[Tensor, Tensor]:
-    """The best of `options` (sentences, beams, vocabulary) plus `so_far`, and their places in the last two.
-
-    They all lie in the `count` groups of tokens with the highest maxima. Taking maxima is far
-    cheaper than selection, so only those groups are searched.
-    """
-    vocabulary = options.shape[2]
-    members = torch.arange(0, vocabulary, groups, device=options.device)  # group g has g, g + groups, ...
-    maxima = options.unflatten(2, (-1, groups)).amax(dim=2).add_(so_far[..., None]).flatten(1)
-    best_groups = maxima.topk(min(count, maxima.shape[1]), dim=1, sorted=False).indices
-    parents = best_groups // groups
-    places = (parents * vocabulary + best_groups % groups)[
-        ..., None
-    ] + members  # (sentences, groups, members)
-    gains = options.flatten(1).gather(1, places.flatten(1)).view_as(places)
-    totals = gains.add_(so_far.gather(1, parents)[..., None]).flatten(1)
-    scores, best = totals.topk(min(count, totals.shape[1]), dim=1)
-    return scores, places.flatten(1).gather(1, best)
 
 
 class Prefixes:
@@ -119,7 +100,7 @@ class Prefixes:
                 if endings is not None:
                     endings[block] = self.scores[block] + options[..., EOS]
                     options[..., EOS] = -math.inf
-                found.append(_best_totals(options, self.scores[block], network.groups, count))
+                found.append(best_totals(options, self.scores[block], network.groups, count))
             scores, places = (torch.cat(part) for part in zip(*found, strict=True))
         return scores, places // network.output.shape[1], places % network.output.shape[1]
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from amortized_nmt.search.batching import pad, run_in_batches
+from amortized_nmt.search.groups import group_winners
 from amortized_nmt.search.network import EncodedSources, Network
 from amortized_nmt.search.scoring import whole_sentence_budget
 from amortized_nmt.search.stepwise import require_finite
@@ -150,12 +151,9 @@ def _fill(
         options[:, :RESERVED_IDS] = -math.inf
         if needs_text:
             options.masked_fill_(network.is_blank, -math.inf)
-        # The best group of tokens first: a maximum is far cheaper than finding where it is.
-        grouped = options.unflatten(1, (-1, network.groups))
-        group = grouped.amax(dim=1).argmax(dim=1)
-        score, member = grouped[torch.arange(len(block), device=block.device), :, group].max(dim=1)
-        scores.append(score)
-        tokens.append((member * network.groups + group).clamp_(max=network.vocabulary_size - 1))
+        score, token = group_winners(options, network.groups, 1)
+        scores.append(score[:, 0])
+        tokens.append(token[:, 0].clamp_(max=network.vocabulary_size - 1))
     canvas[masked], confidences[masked] = torch.cat(tokens), torch.cat(scores)
 
 
