@@ -181,7 +181,8 @@ def race(contenders: list[Contender], task: Task, repeats: int, judge: Judge) ->
         peaks = {name: matmul_peak(name, device) for name in peaks}
     method = "greedy" if task.beam == 1 else f"{'beam' if task.gamma is None else 'BSR'} {task.beam}"
     count = len(task.sources)
-    stock = next((result.runs[0].winners for each, result in results.items() if each.kind is Fairseq), None)
+    outputs = {(each.kind, each.precision): result.runs[0].winners for each, result in results.items()}
+    stock = outputs.get((Fairseq, "fp32"))
     print(
         f"\n{method}, {count} sentences. Peaks:",
         ", ".join(f"{name} {peak / 1e9:.0f} G/s" for name, peak in peaks.items()),

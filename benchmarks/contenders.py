@@ -205,6 +205,7 @@ class Contender:
         try:
             return self._answer(self._process.submit(work, *arguments), work.__name__)
         except BrokenProcessPool:
+            self.failed = True
             print(f"{self.kind.name} in {self.precision} is left out: its process has died.", flush=True)
             return None
 

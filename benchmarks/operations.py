@@ -81,6 +81,14 @@ def counting() -> Iterator[list[int]]:
         counts.append(2 * (before - KERNELS.skipped_weights) if KERNELS else 0)
 
 
+def _onednn_int8(size: int) -> Callable[[], object]:
+    """With packed weights, and inputs that are quantised already."""
+    inputs, weight = torch.randint(128, (2, size, size), dtype=torch.int8)
+    packed = torch.ops.onednn.qlinear_prepack(weight, [size, size])
+    given = inputs.to(torch.uint8), 1.0, 0, packed, torch.ones(size), torch.zeros(size, dtype=torch.int64)
+    return partial(torch.ops.onednn.qlinear_pointwise, *given, None, 1.0, 0, torch.float32, "none", [], "")
+
+
 @torch.inference_mode()
 def matmul_peak(precision: str, device: torch.device) -> float:
     """Operations a second: the best of several square products, by each library that has this precision."""
@@ -92,6 +100,8 @@ def matmul_peak(precision: str, device: torch.device) -> float:
             runs += [partial(torch.mm, left.to(DTYPES[precision]), right.to(DTYPES[precision]))]
         if device.type == "cpu" and precision == "fp32":
             runs += [partial(functional.linear, left.to_mkldnn(), right.to_mkldnn())]
+        if device.type == "cpu" and precision == "int8":
+            runs += [_onednn_int8(size)]
         if device.type == "cpu" and KERNELS and precision in ("fp32", "int8"):
             runs += [partial(KERNELS.linear, left, KERNELS.pack(right, right[0], precision == "int8"))]
         rates += [2 * size**3 / min(seconds_for(run) for _ in range(5)) for run in runs]

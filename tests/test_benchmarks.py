@@ -1,9 +1,16 @@
 """The comparison with other engines survives their failures."""
 
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+
 import pytest
+import torch
 
 import timing
-from contenders import Contender, CTranslate2
+from amortized_nmt.search.kernels import KERNELS
+from contenders import Contender, CTranslate2, Ours
+from operations import _onednn_int8
 
 
 def test_tuning_backs_away_from_batches_that_do_not_fit(monkeypatch):
@@ -21,3 +28,19 @@ def test_tuning_backs_away_from_batches_that_do_not_fit(monkeypatch):
 def test_a_peer_that_cannot_load_is_named_and_left_out(tmp_path, capsys):
     assert not Contender(CTranslate2, [tmp_path, tmp_path], "int8", "cpu", 1).loaded()
     assert "CTranslate2 in int8 is left out" in capsys.readouterr().out
+
+
+def test_a_contender_whose_process_died_between_tasks_has_failed(capsys):
+    contender = Contender.__new__(Contender)
+    contender.kind, contender.precision, contender.failed = Ours, "fp32", False
+    contender._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    assert contender._process.submit(os._exit, 1).exception()
+    assert contender.ask(os.getpid) is None and contender.failed
+    assert "its process has died" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(not KERNELS, reason="int8 is for x86-64")
+def test_the_int8_peak_times_a_whole_product_of_onednn():
+    run = _onednn_int8(64)
+    inputs, product = run.args[0].float(), run()
+    assert torch.equal(product, inputs @ run.args[3].to_dense().float())

@@ -6,13 +6,15 @@ from statistics import fmean, stdev
 
 import numpy
 import pytest
+import torch
 
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.evaluation.scores import write_scores
-from amortized_nmt.evaluation.speed import best_power_of_two
+from amortized_nmt.evaluation.speed import best_power_of_two, measure_speeds
 from amortized_nmt.evaluation.statistics import write_statistics
 from amortized_nmt.evaluation.tuning import tune
+from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.atomic import write_json
 from amortized_nmt.stored.nbest import NbestHeader, pack_chunk, write_nbest
@@ -201,3 +203,12 @@ def test_the_batch_sweep_finds_the_peak(best):
 
 def test_the_batch_sweep_starts_below_the_sizes_that_hold_the_whole_sample():
     assert best_power_of_two(lambda size: 1 / max(min(size, 4096), 1024), 2**19, 4000) == 1024
+
+
+@pytest.mark.parametrize(("precision", "kernels"), [("fp32", KERNELS is not None), ("bf16", False)])
+def test_a_timing_says_whether_the_kernels_ran(precision, kernels, forward, tmp_path):
+    write_lines(sources := tmp_path / "sources", [forward.source_vocabulary.decode([10, 11])])
+    decoders = json.dumps({"greedy": {"models": [str(forward.folder)], "beam": 1}})
+    threads, timings = torch.get_num_threads(), tmp_path / "timings.json"
+    measure_speeds(decoders, [1], sources, [], 1, threads, timings, precision, "cpu")
+    assert [each["kernels"] for each in json.loads(timings.read_text())] == [kernels]

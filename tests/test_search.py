@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.models import Model
-from amortized_nmt.search.batching import run_in_batches
+from amortized_nmt.search.batching import run_in_batches, run_in_slices
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.rerank import nbest_lists
@@ -157,6 +157,21 @@ def test_batches_that_run_out_of_memory_are_split_and_lose_nothing(sizes, budget
         return [f"result {index}" for index in batch]
 
     assert run_in_batches(run, sizes, budget) == [f"result {index}" for index in range(len(sizes))]
+
+
+@given(st.lists(st.integers(1, 50)), st.integers(1, 400), st.integers(1, 6))
+def test_slices_that_run_out_of_memory_are_split_and_lose_nothing(sizes, budget, fits):
+    done = []
+
+    def run(batch):
+        own = sizes[batch]
+        assert len(own) == 1 or len(own) * max(own) <= budget
+        if len(own) > fits:
+            raise torch.OutOfMemoryError
+        done.extend(range(batch.start, batch.stop))
+
+    run_in_slices(run, torch.tensor(sizes, dtype=torch.long), budget)
+    assert done == list(range(len(sizes)))
 
 
 def test_a_real_failed_allocation_is_recognised():

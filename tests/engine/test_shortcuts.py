@@ -253,6 +253,7 @@ class Shortcuts(unittest.TestCase):
             results.append([each.tokens for own in found for each in own])
         self.assertEqual(results, [results[-1]] * len(ENGINES))
 
+    @unittest.skipUnless("triton" in ENGINES, "Triton cannot run here")
     def test_triton_and_torch_count_the_same_operations(self):
         totals = []
         for engine in set(ENGINES) - {"c"}:  # which skips some
@@ -261,4 +262,4 @@ class Shortcuts(unittest.TestCase):
                 nbest_lists(*networks, random_sentences(form, [3, 6]), 3, cap=cap)
                 nbest_lists(*networks, random_sentences(form, [3, 6]), 1, cap=cap, prune_at=0.5)
             totals.append(sum(counts))
-        self.assertEqual(min(totals), max(totals))
+        self.assertTrue(0 < min(totals) == max(totals), totals)

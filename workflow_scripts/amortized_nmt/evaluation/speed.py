@@ -11,11 +11,10 @@ import torch
 from pydantic import BaseModel, TypeAdapter
 
 from amortized_nmt.corpus.text import read_lines
+from amortized_nmt.models import Model
 from amortized_nmt.progress import log
-from amortized_nmt.search import triton_is_wanted
 from amortized_nmt.search.batching import default_batch_tokens
 from amortized_nmt.search.devices import device_name
-from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.search.scoring import SHARE_OF_SEARCH_BATCH
 from amortized_nmt.stored.atomic import write_json
 from amortized_nmt.stored.tuned import read_tuned
@@ -99,7 +98,7 @@ def _time(
         "precision": model.precision,
         "device": device_name(model.device),
         "on_gpu": model.device.type == "cuda",
-        "kernels": triton_is_wanted() if model.device.type == "cuda" else KERNELS is not None,
+        "kernels": model.network.has_kernels if isinstance(model, Model) else None,
     }
 
 

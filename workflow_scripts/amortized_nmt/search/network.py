@@ -4,6 +4,7 @@ A language model is the same without an encoder, and ignores its sources.
 """
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from amortized_nmt.search import triton_is_wanted
+from amortized_nmt.search import TRITON_SWITCH, triton_is_wanted
 from amortized_nmt.search.gpu import triton_runs
 from amortized_nmt.search.groups import group_count, group_winners
 from amortized_nmt.search.kernels import FEW, KERNELS, Kernels, Keys
@@ -157,7 +158,8 @@ class Network:
         self.length_head = None if head is None else head.detach().to(self.device, torch.float32)
         self._positions = output.new_empty(0, self.width)
         self._gpu = None
-        if not self.kernels and triton_is_wanted() and triton_runs(self.device, self.width, heads):
+        wanted = triton_is_wanted() and not self.kernels
+        if wanted and triton_runs(self.device, self.width, heads):
             from amortized_nmt.search.gpu.layers import Layers
             from amortized_nmt.search.gpu.output import OutputLayer
 
@@ -165,6 +167,13 @@ class Network:
                 Layers(self.width, heads, self.device),
                 OutputLayer(self.output.T[: self.vocabulary_size], self.is_blank),
             )
+        elif wanted and self.device.type == "cuda":
+            warnings.warn(
+                f"{TRITON_SWITCH} is set, but Triton's kernels cannot run this model on this GPU, so the "
+                "search uses torch's: see docs/architecture.md for what they need",
+                stacklevel=1,
+            )
+        self.has_kernels = bool(self.kernels or self._gpu)
 
     @property
     def gpu(self) -> GpuKernels | None:
