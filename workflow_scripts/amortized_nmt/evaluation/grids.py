@@ -3,17 +3,21 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.selection import guarded_merit
+from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.stored.tables import read_tsv, write_tsv
 
 GRID_COLUMNS = ["point", "seed", "settings", "updates", "valid_bleu", "valid_reward", "chosen"]
+# What a model was trained with, if it was stored before these settings existed.
+_UNRECORDED = DirectReward().model_dump(include={"optimiser", "synthetic_share"})
 
 
 def write_grid(points: list[Path], grid: Path) -> None:
@@ -24,12 +28,12 @@ def write_grid(points: list[Path], grid: Path) -> None:
     models = [(folder.name, read_description(folder)) for folder in points]
     runs = [(name, model.training | {"model": model.architecture}) for name, model in models]
     settings = {
-        name: dict(_leaves({"training": run["settings"], "model": run["model"], **run.get("method", {})}))
+        name: _UNRECORDED
+        | dict(_leaves({"training": run["settings"], "model": run["model"], **run.get("method", {})}))
         for name, run in runs
     }
-    varied = [
-        key for key in settings[points[0].name] if len({each.get(key) for each in settings.values()}) > 1
-    ]
+    keys = dict.fromkeys(chain(*settings.values()))
+    varied = [key for key in keys if len({each.get(key) for each in settings.values()}) > 1]
     kept = defaultdict(list)
     for name, run in runs:
         kept[name].append(run["selected"])

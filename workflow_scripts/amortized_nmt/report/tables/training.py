@@ -21,13 +21,14 @@ def grids(results: Results) -> Table:
     by_point = defaultdict(list)
     for student, grid in results.summary["grids"].items():
         for run in grid:
-            by_point[student, run["settings"], "yes" if run["chosen"] == "1" else ""].append(run)
+            by_point[student, run["point"], run["settings"], "yes" * (run["chosen"] == "1")].append(run)
 
     def mean(runs: list[dict[str, str]], column: str) -> str:
         return f"{fmean(float(run[column]) for run in runs):.2f}" if runs[0][column] else ""
 
     rows = [
-        [*point, mean(runs, "valid_bleu"), mean(runs, "valid_reward")] for point, runs in by_point.items()
+        [student, settings, chosen, mean(runs, "valid_bleu"), mean(runs, "valid_reward")]
+        for (student, _, settings, chosen), runs in by_point.items()
     ]
     note = "Means over seeds, of each run's kept checkpoint. The best validation BLEU becomes the student."
     if "rl" in results.summary["grids"]:
