@@ -28,7 +28,9 @@ from amortized_nmt.students.direct_reward import DirectRewardTask, policy_loss
 from amortized_nmt.students.rounds import AdvantageBatches, stored_round
 from amortized_nmt.students.sources import Recombiner, draw_sources
 from amortized_nmt.tokens import EOS, PAD, length_cap
+from amortized_nmt.training.adam import FusedAdam
 from amortized_nmt.training.binarize import binarize_language
+from amortized_nmt.training.soap import Soap
 from runs import curves
 from school import PAIRS
 from tiny import FORM, MAX_LENGTH
@@ -292,3 +294,8 @@ def test_monolingual_sources_join_the_rounds(school, corpus, forward, tmp_path):
 def test_settings_that_say_nothing_still_mean_what_they_did_in_the_first_release():
     """Defaults are left out of a rule's params, so a new one would mix old models with new."""
     assert (DirectReward().optimiser, DirectReward().synthetic_share) == ("adam", 0)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("adam", FusedAdam), ("soap", Soap)])
+def test_the_optimiser_is_the_one_that_the_settings_name(school, name, kind):
+    assert type(school.trainer("rl", optimiser=name).optimizer.optimizer) is kind

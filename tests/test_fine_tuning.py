@@ -2,6 +2,7 @@
 
 import math
 import subprocess
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -10,25 +11,31 @@ import torch
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.students.fine_tuning import FineTuningTask
 from amortized_nmt.students.launch import fine_tune
+from amortized_nmt.training import soap
 from runs import curves, flat_weights, interrupt_after, job_words, same_weights
 from tiny import TinyCorpus
 
 each_student = pytest.mark.parametrize("student", ["il", "q", "rl"])
 
 
-@each_student
-def test_a_run_interrupted_three_times_equals_an_unbroken_one(school, tmp_path, monkeypatch, student):
-    training = {"dropout": 0.1, "pass_tokens": 250}
-    whole = school.train(student, tmp_path / "whole", training=training)
+@pytest.mark.parametrize(
+    ("student", "changes"), [("il", {}), ("q", {}), ("rl", {"optimiser": "adam"}), ("rl", {})], ids=str
+)
+def test_a_run_interrupted_three_times_equals_an_unbroken_one(
+    school, tmp_path, monkeypatch, student, changes
+):
+    monkeypatch.setattr(soap, "_FIRST_REFRESH", 2)  # so that rotations are stored too
+    train = partial(school.train, student, training={"dropout": 0.1, "pass_tokens": 250}, **changes)
+    whole = train(tmp_path / "whole")
     assert len(curves(whole)) >= 3
     epoch = int(curves(whole)[0]["updates"])
     # Within the first epoch, between two, and late, when γ has risen and the buffer is full.
     for done, stop in pairwise([0, 1, epoch, 11]):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             made = interrupt_after(patch, stop)
-            school.train(student, tmp_path / "broken", training=training)
+            train(tmp_path / "broken")
         assert made == list(range(done, stop))
-    resumed = school.train(student, tmp_path / "broken", training=training)
+    resumed = train(tmp_path / "broken")
     assert curves(resumed) == curves(whole)
     assert same_weights(resumed, whole)
 

@@ -78,3 +78,17 @@ def test_a_matrix_without_a_gradient_stays_where_it_is():
     for _ in range(20):
         optimiser.step()
     assert torch.equal(weight, random_tensors(0, [(6, 4)])[0])
+
+
+def test_a_rotated_step_is_as_long_as_adams_and_favours_the_quiet_directions():
+    left, right = (torch.linalg.qr(each).Q for each in random_tensors(0, [(2, 2), (2, 2)]))
+    weight = torch.zeros(2, 2)
+    optimiser = Soap([weight], **SETTINGS | {"weight_decay": 0, "eps": 1e-4})
+    weight.grad = left @ torch.diag(torch.tensor([1, 0.25])) @ right
+    for _ in range(511):  # to just before a refresh, when the second moments have settled from the last
+        weight.zero_()
+        optimiser.step()
+    step = -left.T @ weight @ right.T / SETTINGS["lr"]
+    # Each moves by its gradient over the square of that to the power 0.8. Adam would move both by 1.
+    assert step[1, 1] / step[0, 0] == pytest.approx(0.25 ** (1 - 2 * 0.8), rel=0.01)
+    assert step.norm() == pytest.approx(2**0.5, rel=0.01)
