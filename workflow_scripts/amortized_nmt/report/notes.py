@@ -95,8 +95,8 @@ def unguarded_note(results: Results) -> str:
         for model in results.summary["models"]
         if "beam_bleu" in (kept := model.get("selected", {})) and kept["valid_bleu"] < kept["beam_bleu"]
     ]
-    note = f"The kept checkpoint of rl is below beam's validation BLEU, for seed {', '.join(seeds)}."
-    return note * bool(seeds)
+    which = f"seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}"
+    return f"The kept checkpoint of rl is below beam's validation BLEU, for {which}." * bool(seeds)
 
 
 def devices_note(results: Results) -> str:

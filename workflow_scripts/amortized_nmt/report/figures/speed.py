@@ -29,7 +29,9 @@ def quality_against_speed(results: Results) -> Chart:
     legend_below(figure, axes)
     figure.suptitle(f"{results.data_name}: test set, with 95% intervals", fontsize=11)
     note = notes.joined(
-        "Up and to the right is better. Bars are 95% intervals over sentences.",
+        "Up and to the right is better.",
+        notes.seeds_note(results),
+        "Bars are 95% intervals over sentences, and do not cover the variation between training runs.",
         "A dashed line is an outside system, which has no speed." * (None in speeds.values()),
         notes.devices_note(results),
         "The main table has each system's precision and batch size.",
