@@ -11,6 +11,7 @@ DEVIATIONS_NOTE = (
     "Round brackets hold a standard deviation: over sentences for a reward, "
     "and otherwise over seeds, where there are several."
 )
+INTERVALS_CAVEAT = "do not cover the variation between training runs"
 
 
 def joined(*notes: str) -> str:
@@ -35,7 +36,7 @@ def intervals_note(results: Results) -> str:
     return (
         f"{seeds_note(results)} Square brackets hold 95% intervals from "
         f"{results.summary['bootstrap_samples']:,} bootstrap "
-        "resamples of the sentences; they do not cover the variation between training runs."
+        f"resamples of the sentences; they {INTERVALS_CAVEAT}."
     )
 
 

@@ -31,7 +31,7 @@ def quality_against_speed(results: Results) -> Chart:
     note = notes.joined(
         "Up and to the right is better.",
         notes.seeds_note(results),
-        "Bars are 95% intervals over sentences, and do not cover the variation between training runs.",
+        f"Bars are 95% intervals over sentences, and {notes.INTERVALS_CAVEAT}.",
         "A dashed line is an outside system, which has no speed." * (None in speeds.values()),
         notes.devices_note(results),
         "The main table has each system's precision and batch size.",

@@ -21,15 +21,15 @@ def grids(results: Results) -> Table:
     by_point = defaultdict(list)
     for student, grid in results.summary["grids"].items():
         for run in grid:
-            by_point[student, run["point"], run["settings"], "yes" * (run["chosen"] == "1")].append(run)
+            by_point[student, run["point"]].append(run)
 
     def mean(runs: list[dict[str, str]], column: str) -> str:
         return f"{fmean(float(run[column]) for run in runs):.2f}" if runs[0][column] else ""
 
-    rows = [
-        [student, settings, chosen, mean(runs, "valid_bleu"), mean(runs, "valid_reward")]
-        for (student, _, settings, chosen), runs in by_point.items()
-    ]
+    rows = []
+    for (student, _), runs in by_point.items():
+        label, chosen = runs[0]["settings"], "yes" * (runs[0]["chosen"] == "1")
+        rows.append([student, label, chosen, mean(runs, "valid_bleu"), mean(runs, "valid_reward")])
     note = "Means over seeds, of each run's kept checkpoint. The best validation BLEU becomes the student."
     if "rl" in results.summary["grids"]:
         note += " For rl, the best reward does, among any points with at least beam's BLEU."
