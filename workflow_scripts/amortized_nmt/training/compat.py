@@ -6,6 +6,7 @@ Nothing here changes what fairseq computes.
 import argparse
 import collections
 import dataclasses
+import inspect
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,10 +58,17 @@ def _remove_encoder_fast_path() -> None:
     Layer.__init__, Layer._load_from_state_dict = init, load
 
 
+def _keep_optimisers_from_the_compiler() -> None:
+    """Their guards against `torch.compile` import it, which takes a fifth of a small training job."""
+    for name in ("add_param_group", "zero_grad", "state_dict", "load_state_dict"):
+        setattr(torch.optim.Optimizer, name, inspect.unwrap(getattr(torch.optim.Optimizer, name)))
+
+
 if not hasattr(numpy, "compat"):
     vars(numpy)["compat"] = types.SimpleNamespace(long=int)
 with _hashable_dataclasses():
     import fairseq  # noqa: F401
 _remove_encoder_fast_path()
+_keep_optimisers_from_the_compiler()
 # Checkpoints load under torch's guard against running code; these are all they hold besides tensors.
 torch.serialization.add_safe_globals([argparse.Namespace, collections.defaultdict, dict])
