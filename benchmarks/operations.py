@@ -20,9 +20,9 @@ from timing import seconds_for
 
 @contextmanager
 def counting() -> Iterator[list[int]]:
-    """Two for each weight that each real token meets. Not padding, skipped zeros, attention or softmax.
+    """Two for each weight that each real token meets. Not padding, shared work, zeros, attention or softmax.
 
-    It errs a little low, since the zeros that are skipped in a decoder's padding come off too.
+    It errs a little low, since what is skipped in a decoder's padding comes off too.
     """
     counts: list[int] = []
 

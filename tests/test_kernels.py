@@ -62,15 +62,20 @@ def test_products(kernels, rows, inputs, outputs):
 
 @given(st.integers(1, 110), st.sampled_from([48, 64, 512]), st.sampled_from([0, 1, 2.5, 9]), st.booleans())
 def test_skipping_a_relus_zeros_changes_no_bit(kernels, rows, inputs, threshold, int8):
-    states, weight, bias = (normal(rows, inputs) - threshold).relu(), normal(100, inputs), normal(100)
-    before = kernels.skipped_weights
-    dense = kernels.linear(states, kernels.pack(weight, bias, int8))
+    states, weight, bias = (normal(rows, inputs) - threshold).relu(), normal(300, inputs), normal(300)
+
+    def products(**options):
+        layer = kernels.pack(weight, bias, int8, **options)
+        ways = {}, {"relu": True}, {"onto": normal(rows, 300)}
+        return torch.stack([kernels.linear(states, layer, **way) for way in ways])
+
+    before, dense = kernels.skipped_weights, products()
     assert kernels.skipped_weights == before
-    assert torch.equal(kernels.linear(states, kernels.pack(weight, bias, int8, follows_relu=True)), dense)
-    skipped = kernels.skipped_weights - before
+    assert torch.equal(products(follows_relu=True), dense)
+    skipped = (kernels.skipped_weights - before) / 3
     # AMX is faster with the zeros than without.
     skips = threshold > 2 and inputs != 48 and not (int8 and rows > 4 and kernels.instructions == "AMX")
-    assert skips <= skipped <= 100 * (states < 0.03 * states.max() + 1e-9).sum()
+    assert skips <= skipped <= 300 * (states < 0.03 * states.max() + 1e-9).sum()
 
 
 @given(st.sampled_from([7, 16, 96]), st.sampled_from([1, 5, 64, 200]), st.booleans())
@@ -173,6 +178,22 @@ def test_a_sentence_is_the_same_alone_as_in_a_batch(kernels, form, lengths, int8
     states = normal(sum(lengths), pair.width)
     alone = torch.cat([pair.run(each[None], Keys(len(each)))[0] for each in states.split(lengths)])
     assert torch.equal(pair.run(states, Keys(max(lengths), starts=starts)), alone)
+
+
+@given(FORMS, LENGTHS, st.sampled_from([1, 7, 500]), st.booleans())
+def test_rows_that_are_alike_share_a_product_and_no_bit_changes(kernels, form, lengths, kinds, int8):
+    pair, starts = Pair(kernels, *form, int8=int8), torch.tensor([0, *lengths]).cumsum(dim=0)
+    alike, keys = (normal(sum(lengths)) * 1000).long() % kinds, Keys(max(lengths), starts=starts)
+    states, before = normal(kinds, pair.width)[alike], kernels.skipped_weights
+    assert torch.equal(pair.run(states, keys._replace(alike=alike)), pair.run(states, keys))
+    repeats = (len(alike) - len(set(alike.tolist()))) * (len(alike) >= kernels.block_rows)
+    assert kernels.skipped_weights - before == repeats * 3 * pair.width**2
+
+
+def test_a_span_beyond_the_stored_keys_is_not_read(kernels):
+    pair = Pair(kernels, 1, 16, True, makes_keys=False)
+    with pytest.raises(AssertionError):
+        pair.run(normal(1, 2, 16), Keys(3, spans=torch.tensor([[2, 3]]), stored=normal(4, 32)))
 
 
 @given(FORMS, LENGTHS, st.integers(1, 60))

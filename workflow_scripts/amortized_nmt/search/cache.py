@@ -17,8 +17,8 @@ class PathCache:
         self._steps: list[list[Tensor]] = [[] for _ in network.decoder_layers]
         self._paths = torch.empty(sentences, 1, 0, dtype=torch.int32)  # (sentences, beams, length)
 
-    def add_step(self) -> None:
-        sentences, beams, _ = self._paths.shape
+    def add_step(self, tokens: Tensor) -> None:
+        self._tokens, (sentences, beams) = tokens, tokens.shape
         own = torch.arange(sentences * beams, dtype=torch.int32).view(sentences, beams, 1)
         self._paths = torch.cat([self._paths, own], dim=2)
 
@@ -26,7 +26,13 @@ class PathCache:
         sentences, beams, width = states.shape
         steps = self._steps[layer]
         steps.append(torch.empty(sentences * beams, 2 * width))
-        keys = Keys(len(steps), stored=steps[-1], steps=steps, paths=self._paths)
+        keys = Keys(
+            len(steps),
+            stored=steps[-1],
+            steps=steps,
+            paths=self._paths,
+            alike=None if layer else self._tokens,
+        )
         return self._network.run_fused(states, attention, keys)
 
     def follow(self, parents: Tensor) -> None:
@@ -45,8 +51,8 @@ class OffsetCache(PathCache):
         self._stored: list[Tensor] = []  # for each step, (rows, layers, 2 * width)
         self._paths = torch.empty(sentences, 1, 0, dtype=torch.long, device=network.device)
 
-    def add_step(self) -> None:
-        network, (sentences, beams, _) = self._network, self._paths.shape
+    def add_step(self, tokens: Tensor) -> None:
+        network, (sentences, beams) = self._network, tokens.shape
         stored = network.output.new_empty(sentences * beams, len(network.decoder_layers), 2 * network.width)
         self._stored.append(stored)
         first = (stored.data_ptr() - self._stored[0].data_ptr()) // stored.element_size()
@@ -74,7 +80,7 @@ class PrefixCache:
         self.visible = torch.ones(sentences, 1, 0, dtype=torch.bool, device=network.device)  # by beam, node
         self._mask: Tensor  # set by each step
 
-    def add_step(self) -> None:
+    def add_step(self, tokens: Tensor) -> None:
         """Give each beam a new node, which `attend` then fills layer by layer."""
         sentences, beams, used = self.visible.shape
         if used + beams > self.nodes.shape[2]:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 PLAIN, RELU, ADD = range(3)
+SHEET = 64  # an output layer has a multiple of this many outputs
 FEW = 31  # the tokens whose logits `upper_bounds` takes one by one
 _KEY_TYPES = torch.float32, torch.int64, torch.int64, torch.float32, torch.int32
 
@@ -49,6 +50,7 @@ class Keys(NamedTuple):
     steps: Sequence[Tensor] = ()  # each step's `stored`
     paths: Tensor | None = None  # (sentences, beams, longest)
     causal: bool = False
+    alike: Tensor | None = None  # a number for each row. Rows with the same number have the same states
 
 
 class Kernels:
@@ -58,11 +60,12 @@ class Kernels:
             ctypes.c_int.in_dll(self._library, name).value
             for name in ("panel_columns", "block_rows", "share_rows", "lanes")
         )
+        self._shared_weights = 0
 
     @property
     def skipped_weights(self) -> int:
-        """How many times so far a weight was not multiplied, because its input was 0."""
-        return ctypes.c_int64.in_dll(self._library, "skipped_weights").value
+        """How many times so far a weight was not multiplied, because its input was 0 or another row's."""
+        return self._shared_weights + ctypes.c_int64.in_dll(self._library, "skipped_weights").value
 
     def _call(self, name: str, *arguments: Tensor | int | None) -> None:
         """Pointers and counts are both 64 bits wide. The tensors live until the call returns."""
@@ -112,30 +115,43 @@ class Kernels:
         self, states: Tensor, attention: PackedSublayer, keys: Keys, heads: int, feed: PackedSublayer | None
     ) -> Tensor:
         """Attention and then any feed-forward sublayer, in place. `states` is (sentences, rows, width)."""
-        width, (longest, starts, spans, stored, steps, paths, causal) = attention.enter.inputs, keys
+        width, (longest, starts, spans, stored, steps, paths, causal, alike) = attention.enter.inputs, keys
         assert states.shape[-1] == width and width // heads % self.lanes == 0
         sentences, rows = states.shape[:2] if starts is None else (starts.shape[0] - 1, longest)
         for each, dtype in zip((states, starts, spans, stored, paths), _KEY_TYPES, strict=True):
             assert each is None or (each.dtype == dtype and each.is_contiguous())
         assert spans is None or spans.shape == (sentences, 2)
+        if spans is not None and stored is not None and sentences:
+            assert int(spans.sum(dim=1).max()) * 2 * width <= stored.numel()
         assert paths is None or (paths.shape == (sentences, rows, longest) and len(steps) == longest)
         inner, addresses = feed.enter.outputs if feed else 0, _struct(*steps)
         room = max(2 * self.block_rows * max(width, inner), (longest + self.lanes) * (width + 4 * heads))
         room += -room % self.lanes
         span = room + max((self.share_rows + rows) * 4 * width, self.block_rows * inner)
-        fields = _struct(
-            starts, spans, stored, ctypes.addressof(addresses), paths, sentences, rows, longest, causal, heads
-        )
+        shared = self._distinct_products(states.view(-1, width), attention.enter, alike)
+        seen = starts, spans, stored, ctypes.addressof(addresses), paths
+        fields = _struct(*seen, *shared, sentences, rows, longest, causal, heads)
         layers = attention.address, feed.address if feed else None
         scratch = torch.empty(torch.get_num_threads() * span)
         self._call("sublayers", *layers, ctypes.addressof(fields), states, scratch, span, room)
         return states
 
+    def _distinct_products(
+        self, states: Tensor, layer: Packed, alike: Tensor | None
+    ) -> tuple[Tensor, Tensor] | tuple[None, None]:
+        """One for each number in `alike`, and each row's place among them. A few rows are not worth it."""
+        if alike is None or len(states) < self.block_rows:
+            return None, None
+        distinct, places = alike.reshape(len(states)).unique(return_inverse=True)
+        chosen = places.new_empty(len(distinct)).scatter_(0, places, torch.arange(len(states)))
+        self._shared_weights += (len(states) - len(chosen)) * layer.inputs * layer.outputs
+        return self.linear(states.index_select(0, chosen), layer), places
+
     def log_probabilities(self, states: Tensor, layer: Packed, tokens: Tensor | None = None) -> Tensor:
         """(rows, outputs), or with `tokens` only each row's own."""
         (rows, _), outputs = states.shape, layer.outputs
         out = states.new_empty(rows, outputs) if tokens is None else states.new_empty(rows)
-        assert outputs % self.panel == 0
+        assert outputs % SHEET == 0
         if not rows:
             return out
         if tokens is not None:
@@ -165,9 +181,7 @@ class Kernels:
             sentences and so_far.shape == has_text.shape == (sentences, beams) and room.shape == (sentences,)
         )
         assert (so_far.dtype, room.dtype) == (torch.float32, torch.int64) and len(is_blank) == layer.outputs
-        assert (
-            has_text.dtype == is_blank.dtype == torch.bool and count > 0 and layer.outputs % self.panel == 0
-        )
+        assert has_text.dtype == is_blank.dtype == torch.bool and count > 0 and layer.outputs % SHEET == 0
         scores, places = torch.empty(sentences, count), torch.empty(sentences, count, dtype=torch.int64)
         rules = (each.contiguous() for each in (so_far, has_text, room, is_blank))
         assert endings is None or (endings.shape, endings.dtype) == (so_far.shape, torch.float32)

@@ -17,7 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from amortized_nmt.search import TRITON_SWITCH, triton_is_wanted
 from amortized_nmt.search.gpu import triton_runs
 from amortized_nmt.search.groups import group_count, group_winners
-from amortized_nmt.search.kernels import FEW, KERNELS, Kernels, Keys
+from amortized_nmt.search.kernels import FEW, KERNELS, SHEET, Kernels, Keys
 from amortized_nmt.search.sublayers import Norm, Projection, Sublayer, usable
 from amortized_nmt.tokens import PAD
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 _GPU_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]  # cuDNN's plans anew for each shape
 _KEY_STEP = 16
-_PANEL = 64  # the kernels' widest
 _ENCODER_BLOCK = 1024  # tokens whose states stay in a processor's cache
 
 
@@ -136,7 +135,7 @@ class Network:
         self.output_sum = output.sum(dim=0, dtype=torch.float32)
         self.groups = group_count(self.vocabulary_size)  # which the padded vocabulary fills
         self.output = functional.pad(
-            output, (0, 0, 0, -self.vocabulary_size % math.lcm(self.groups, _PANEL))
+            output, (0, 0, 0, -self.vocabulary_size % math.lcm(self.groups, SHEET))
         ).T
         if self.kernels:
             beyond = torch.arange(self.output.shape[1]) >= self.vocabulary_size
@@ -265,9 +264,11 @@ class Network:
         real, rows = sources != PAD, max(1, _ENCODER_BLOCK // sources.shape[1])
         if self.fused:
             sentences, places = real.nonzero(as_tuple=True)
-            states = functional.embedding(sources[sentences, places], self.source_embeddings)
+            tokens = sources[sentences, places]
+            states = functional.embedding(tokens, self.source_embeddings)
             states += functional.embedding(places, self.positions(real.shape[1], "encoder"))
-            return self.keys_and_values(self._fused_encoder(states, real), real)
+            alike = places.add(tokens, alpha=real.shape[1])
+            return self.keys_and_values(self._fused_encoder(states, real, alike), real)
         if self.device.type != "cpu" or len(sources) <= 3 * rows:
             return self.encode_embedded(functional.embedding(sources, self.source_embeddings), real)
         # Neighbours have similar lengths, so a block cut to its own longest has next to no padding.
@@ -292,11 +293,12 @@ class Network:
             states = feed_forward.feed(attend(attention, states))
         return self._last_norm(self.encoder_norm, states)
 
-    def _fused_encoder(self, states: Tensor, real: Tensor) -> Tensor:
+    def _fused_encoder(self, states: Tensor, real: Tensor, alike: Tensor | None = None) -> Tensor:
         """`states` is (real tokens, width)."""
-        keys = Keys(real.shape[1], starts=functional.pad(real.sum(dim=1).cumsum(dim=0), (1, 0)))
+        starts = functional.pad(real.sum(dim=1).cumsum(dim=0), (1, 0))
         for attention, feed_forward in self.encoder_layers:
-            self.run_fused(states, attention, keys, feed_forward)
+            self.run_fused(states, attention, Keys(real.shape[1], starts=starts, alike=alike), feed_forward)
+            alike = None  # each has now read its own sentence
         return self._last_norm(self.encoder_norm, states)
 
     def keys_and_values(self, encoder_states: Tensor, real: Tensor) -> EncodedSources:
@@ -332,11 +334,14 @@ class Network:
     ) -> Tensor:
         """`states` are embeddings with their positions added."""
         for number, (own, reading, feed_forward) in enumerate(self.decoder_layers):
-            states = self_attention(number, own, states)
+            states, alike = self_attention(number, own, states), None
             if number == 0 and rows is not None:
+                if self.kernels:
+                    alike = torch.arange(states.shape[:2].numel()).view(states.shape[:2])[rows]
                 states = states.index_select(0, rows)
             if reading and self.fused:
-                keys = Keys(sources.longest, spans=sources.places, stored=sources.keys_values[number])
+                stored = sources.keys_values[number]
+                keys = Keys(sources.longest, spans=sources.places, stored=stored, alike=alike)
                 states = self.run_fused(states, reading, keys, feed_forward)
                 continue
             if reading:

@@ -60,9 +60,9 @@ class Prefixes:
 
     def advance(self) -> Tensor:
         """Run the decoder on each prefix's last token: (sentences, beams, width)."""
-        self._cache.add_step()
+        self._cache.add_step(tokens := self.tokens[..., -1])
         position = self.network.positions(self.length + 1)[self.length]
-        return self.network.decode(self.tokens[..., -1], position, self._sources, self._cache.attend)
+        return self.network.decode(tokens, position, self._sources, self._cache.attend)
 
     def next_token_scores(self, states: Tensor, block: slice = slice(None)) -> Tensor:
         """Log-probabilities for a block of sentences, (sentences, beams, vocabulary), -inf where illegal."""

@@ -3,8 +3,6 @@
 #define ROW_HEADS 4                  /* a lone query's scores lie by key, then by head */
 #define ROW_KEYS (LANES / ROW_HEADS) /* so a vector has those of this many keys */
 
-INLINE vector exponential_of(vector x) { return add_exponential((vector){0}, x, 0); }
-
 /* One query, with keys that lie anywhere. `keys` repeats its last to a multiple of ROW_KEYS. */
 INLINE void attend_row_sized(const float *query, const float **keys, count seen, count heads, const count size,
                              vector *shares, float *out) {
@@ -25,7 +23,7 @@ INLINE void attend_row_sized(const float *query, const float **keys, count seen,
             top = larger(top, shares[some]);
         }
         UNROLLED for (int step = ROW_HEADS; step < LANES; step *= 2) top = larger(top, __builtin_shuffle(top, LANE ^ step));
-        for (count some = 0; some < vectors; some++) total += shares[some] = exponential_of(shares[some] - top);
+        for (count some = 0; some < vectors; some++) total += shares[some] = exponential(shares[some] - top);
         UNROLLED for (int step = ROW_HEADS; step < LANES; step *= 2) total += __builtin_shuffle(total, LANE ^ step);
         vector gains = 1 / total;
         for (count i = 0; i < size; i += 2 * LANES) {
@@ -95,7 +93,7 @@ INLINE void attend_queries(const Group *g, count first, const vector *across, co
         }
         EACH tops[h][i] = everywhere(largest_of(tops[h][i])), sums[h][i] = (vector){0};
         for (count key = 0; key < most; key += LANES)
-            EACH if (!h || head[1] > pair) sums[h][i] += SHARES = exponential_of(SHARES - tops[h][i]);
+            EACH if (!h || head[1] > pair) sums[h][i] += SHARES = exponential(SHARES - tops[h][i]);
         EACH if (!h || head[1] > pair) gains[head[h]][i] = 1 / sum_of(sums[h][i]);
     }
     for (count head = 0; head < heads; head++)

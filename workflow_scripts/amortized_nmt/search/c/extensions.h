@@ -20,19 +20,19 @@ INLINE int is_legal(count token, int has_text, count room, const uint8_t *is_bla
     return token > UNK && room != 0 && !(room == 1 && !has_text && is_blank[token]);
 }
 
-/* A beam on its way through the output layer. It keeps the panels in which a token might beat `floor`. */
+/* A beam on its way through the output layer. It keeps the sheets in which a token might beat `floor`. */
 typedef struct {
-    count sentence, beam, panels;
+    count sentence, beam, sheets;
     float so_far, floor, end; /* `end` is the logit of EOS */
-    float *logits, *maxima;   /* PANEL and LANES of them for each kept panel */
+    float *logits, *maxima;   /* SHEET and LANES of them for each kept sheet */
     int32_t *columns;
 } Contender;
 
 /* The top can only rise and the total is at least 0, so x − top bounds a token's final score. */
 INLINE void keep_if_promising(Contender *own, const Softmax *softmax, count row, count column) {
     if (!ANY_ABOVE(softmax->maxima[row] - softmax->tops[row] + own->so_far, everywhere(own->floor))) return;
-    memcpy(own->logits + own->panels * PANEL, softmax->logits + row * PANEL, 4 * PANEL);
-    AT(own->maxima + own->panels * LANES) = softmax->maxima[row], own->columns[own->panels++] = column;
+    memcpy(own->logits + own->sheets * SHEET, softmax->logits + row * SHEET, 4 * SHEET);
+    AT(own->maxima + own->sheets * LANES) = softmax->maxima[row], own->columns[own->sheets++] = column;
 }
 
 /* Each sentence's best `size` extensions, best first, with places in (beams × outputs). Its beams are adjacent rows.
@@ -59,13 +59,13 @@ void best_extensions(const Layer *p, const float *in, count all_rows, float *scr
                 if (so_far[at] <= all_scores[sentence * size]) continue;
                 float *logits = kept + rows * 2 * p->outputs, *maxima = logits + p->outputs;
                 block[rows] = (Contender){sentence, beam, 0, so_far[at], all_scores[sentence * size], 0, logits, maxima,
-                                          (int32_t *)(maxima + p->outputs / TILE_VECTORS)};
+                                          (int32_t *)(maxima + p->outputs / SHEET * LANES)};
                 memcpy(states + rows++ * width, in + at * width, 4 * width);
             }
             begin_softmax(&softmax, p, states, rows, states + BLOCK_ROWS * width);
-            for (count column = 0; column < p->outputs; column += PANEL) {
-                add_panel(&softmax, p, column);
-                for (count row = 0; !column && row < rows; row++) block[row].end = softmax.logits[row * PANEL + EOS];
+            for (count column = 0; column < p->outputs; column += SHEET) {
+                add_sheet(&softmax, p, column);
+                for (count row = 0; !column && row < rows; row++) block[row].end = softmax.logits[row * SHEET + EOS];
                 for (count row = 0; row < rows; row++) keep_if_promising(block + row, &softmax, row, column);
             }
             for (count row = 0; row < rows; row++) {
@@ -74,12 +74,12 @@ void best_extensions(const Layer *p, const float *in, count all_rows, float *scr
                 float *scores = all_scores + own.sentence * size, top = softmax.tops[row], total = total_of(&softmax, row);
                 if (isnan(total)) for (count i = 0; i < size; i++) scores[i] = NAN;
                 if (endings && is_legal(EOS, has_text[at], left, is_blank)) endings[at] = own.end - top - total + own.so_far;
-                for (count panel = 0; panel < own.panels && own.so_far - total > *scores; panel++) {
-                    if (!ANY_ABOVE(AT(own.maxima + panel * LANES) - top - total + own.so_far, everywhere(*scores))) continue;
-                    for (count i = 0; i < PANEL; i += LANES) {
-                        vector totals = AT(own.logits + panel * PANEL + i) - top - total + own.so_far;
+                for (count sheet = 0; sheet < own.sheets && own.so_far - total > *scores; sheet++) {
+                    if (!ANY_ABOVE(AT(own.maxima + sheet * LANES) - top - total + own.so_far, everywhere(*scores))) continue;
+                    for (count i = 0; i < SHEET; i += LANES) {
+                        vector totals = AT(own.logits + sheet * SHEET + i) - top - total + own.so_far;
                         for (unsigned above = ANY_ABOVE(totals, everywhere(*scores)); above; above &= above - 1) {
-                            count lane = __builtin_ctz(above), token = own.columns[panel] + i + lane;
+                            count lane = __builtin_ctz(above), token = own.columns[sheet] + i + lane;
                             if (totals[lane] > *scores && is_legal(token, has_text[at], left, is_blank) && !(endings && token == EOS))
                                 replace_worst(scores, places, size, totals[lane], own.beam * p->outputs + token);
                         }

@@ -4,6 +4,8 @@
 #include "vectors.h"
 #include "amx.h"
 #include "products.h"
+#include "sparse.h"
+#include "linear.h"
 #include "softmax.h"
 #include "extensions.h"
 #include "attention.h"

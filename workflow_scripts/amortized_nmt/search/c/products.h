@@ -1,4 +1,4 @@
-/* Linear layers in fp32 and int8, with their norms. */
+/* A block of rows times a panel of weights, in fp32 and int8, after any norm. */
 #define TILE_ROWS 6
 #define BYTE_ROWS (LANES == 16 ? 6 : 4) /* of an int8 tile, which needs spare registers */
 #define TILE_VECTORS (LANES / 4) /* a tile's sums fill three quarters of the registers */
@@ -21,8 +21,6 @@ typedef struct {
     const void *in;
     count rows;
     float steps[BLOCK_ROWS], lows[BLOCK_ROWS];
-    const int32_t *places; /* null, or (rows, words): where each row's words are not 0. A word is a float or four bytes */
-    count sizes[BLOCK_ROWS];
 } Inputs;
 
 /* Each step is taken for all rows before the next, so that the processor has work that need not wait. */
@@ -78,39 +76,14 @@ INLINE int suits_amx(const Layer *p, const Inputs *block) {
 /* `room` has 2 · BLOCK_ROWS · inputs floats. */
 static void prepare(Inputs *block, const Layer *p, const float *in, count rows, float *room) {
     float *normalised = room + BLOCK_ROWS * p->inputs;
-    block->rows = rows, block->places = 0;
+    block->rows = rows;
     if (p->norm_scale) normalise(in, p->norm_scale, p->norm_shift, normalised, rows, p->inputs), in = normalised;
     if (p->scales) quantise(in, (uint8_t *)room, block, p->inputs), in = room;
     block->in = in;
     if (suits_amx(p, block)) configure_amx();
 }
 
-count skipped_weights; /* by all sparse blocks so far, for the benchmarks' count of operations */
-
-/* After a trained ReLU, most inputs are 0. With finite weights, skipping them changes no bit. It pays if two words
-   in three can be skipped. Of the threads that share a block, one `counts`. */
-static void list_if_sparse(Inputs *block, const Layer *p, int32_t *places, int counts) {
-    count words = p->scales ? p->inputs / 4 : p->inputs, all = block->rows * words, listed = 0;
-    if (words % LANES || suits_amx(p, block)) return;
-    for (count row = 0; row < block->rows; row++) {
-        int32_t *own = places + row * words, size = 0;
-        for (int32_t i = 0; i < words; i += LANES) {
-            packed some = (packed)AT((const float *)block->in + row * words + i);
-#if LANES == 16
-            __mmask16 used = _mm512_test_epi32_mask(some, some);
-            _mm512_storeu_si512(own + size, _mm512_maskz_compress_epi32(used, (packed)(LANE + i)));
-            size += __builtin_popcount(used);
-#else
-            for (unsigned used = _mm256_movemask_ps((__m256)((integers)some != 0)); used; used &= used - 1)
-                own[size++] = i + __builtin_ctz(used);
-#endif
-        }
-        if (3 * (listed += block->sizes[row] = size) > all) return;
-    }
-    block->places = places;
-#pragma omp atomic
-    skipped_weights += (all - listed) * (p->inputs / words) * p->outputs * counts;
-}
+typedef int32_t four __attribute__((may_alias)); /* bytes */
 
 /* Each lane gains the products of its four bytes. */
 INLINE integers add_products(integers sums, integers levels, integers weights) {
@@ -132,16 +105,15 @@ INLINE void store(vector sums[TILE_ROWS][TILE_VECTORS], const int rows, float *o
 }
 
 INLINE void float_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
-                       count stride, int finish, const int sparse) {
+                       count stride, int finish) {
     count inputs = p->inputs;
     const float *in = (const float *)block->in + first * inputs, *panel = (const float *)p->weights + column * inputs;
     /* A wide model's weights lie beyond the core's caches, so each tile of a strip fetches an eighth of the next panel. */
     const float *ahead = panel + (8 + first / TILE_ROWS) * inputs * (PANEL / 8);
     vector sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(rows) sums[row][part] = AT(p->bias + column + part * LANES);
-    for (count i = 0; i < (sparse ? block->sizes[first] : inputs); i++) {
-        count k = sparse ? block->places[first * inputs + i] : i;
-        if (!sparse) __builtin_prefetch(ahead + k * (PANEL / 8), 0, 2);
+    for (count k = 0; k < inputs; k++) {
+        __builtin_prefetch(ahead + k * (PANEL / 8), 0, 2);
         EACH_SUM(rows) sums[row][part] += in[row * inputs + k] * AT(panel + k * PANEL + part * LANES);
     }
     store(sums, rows, out, stride, finish);
@@ -162,17 +134,14 @@ INLINE vector scaled(integers sums, float step, float low, Scaling by) {
 }
 
 INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
-                      count stride, int finish, const int sparse) {
-    typedef int32_t four __attribute__((may_alias));
+                      count stride, int finish) {
     count fours = p->inputs / 4;
     const four *in = (const four *)block->in + first * fours, *panel = (const four *)p->weights + column * fours;
     integers sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(rows) sums[row][part] = (integers){0};
-    for (count i = 0; i < (sparse ? block->sizes[first] : fours); i++) {
-        count k = sparse ? block->places[first * fours + i] : i;
+    for (count k = 0; k < fours; k++)
         EACH_SUM(rows) sums[row][part] = add_products(sums[row][part], in[row * fours + k] + (integers){0},
                                                       *(const integers *)(panel + (part * fours + k) * LANES));
-    }
     vector values[TILE_ROWS][TILE_VECTORS];
     UNROLLED for (int part = 0; part < TILE_VECTORS; part++) {
         Scaling by = scaling_at(p, column + part * LANES);
@@ -227,67 +196,20 @@ INLINE void amx_strip(const Layer *p, const Inputs *block, count column, float *
 
 #define TILES(tile, most)                                                                         \
     for (count row = 0; row < block->rows; row += most) switch (least(most, block->rows - row)) { \
-        case 1: tile(p, block, row, 1, column, out + row * stride, stride, finish, 0); break;     \
-        case 2: tile(p, block, row, 2, column, out + row * stride, stride, finish, 0); break;     \
-        case 3: tile(p, block, row, 3, column, out + row * stride, stride, finish, 0); break;     \
-        case 4: tile(p, block, row, 4, column, out + row * stride, stride, finish, 0); break;     \
-        case 5: tile(p, block, row, 5, column, out + row * stride, stride, finish, 0); break;     \
-        case 6: tile(p, block, row, 6, column, out + row * stride, stride, finish, 0); break;     \
+        case 1: tile(p, block, row, 1, column, out + row * stride, stride, finish); break;        \
+        case 2: tile(p, block, row, 2, column, out + row * stride, stride, finish); break;        \
+        case 3: tile(p, block, row, 3, column, out + row * stride, stride, finish); break;        \
+        case 4: tile(p, block, row, 4, column, out + row * stride, stride, finish); break;        \
+        case 5: tile(p, block, row, 5, column, out + row * stride, stride, finish); break;        \
+        case 6: tile(p, block, row, 6, column, out + row * stride, stride, finish); break;        \
     }
 
 /* A block times the panel that starts at `column`. */
 static void strip(const Layer *p, const Inputs *block, count column, float *out, count stride, int finish) {
-    if (block->places)
-        for (count row = 0; row < block->rows; row++)
-            if (p->scales) byte_tile(p, block, row, 1, column, out + row * stride, stride, finish, 1);
-            else float_tile(p, block, row, 1, column, out + row * stride, stride, finish, 1);
-    else if (suits_amx(p, block)) {
+    if (suits_amx(p, block)) {
         if (finish == PLAIN) amx_strip(p, block, column, out, stride, PLAIN);
         else if (finish == RELU) amx_strip(p, block, column, out, stride, RELU);
         else amx_strip(p, block, column, out, stride, ADD);
     } else if (p->scales) TILES(byte_tile, BYTE_ROWS)
     else TILES(float_tile, TILE_ROWS)
-}
-
-/* Part `part` of `parts` of the panels. The last may be padded, and then goes by way of a buffer. */
-static void multiply(const Layer *p, const float *in, count rows, float *room, float *out, int finish, count part,
-                     count parts) {
-    Inputs block;
-    prepare(&block, p, in, rows, room);
-    if (p->follows_relu && !p->norm_scale) list_if_sparse(&block, p, (int32_t *)room + BLOCK_ROWS * p->inputs, part == 0);
-    for (count column = part * PANEL; column < p->outputs; column += parts * PANEL)
-        if (column + PANEL <= p->outputs) strip(p, &block, column, out + column, p->outputs, finish);
-        else {
-            float whole[BLOCK_ROWS][PANEL] = {0};
-            count bytes = 4 * (p->outputs - column);
-            for (count row = 0; finish == ADD && row < rows; row++) memcpy(whole[row], out + row * p->outputs + column, bytes);
-            strip(p, &block, column, *whole, PANEL, finish);
-            for (count row = 0; row < rows; row++) memcpy(out + row * p->outputs + column, whole[row], bytes);
-        }
-}
-
-/* Blocks of nearly one size, in whole tiles, so that none reads all the weights for a row or two. */
-INLINE count even_block(const Layer *p, count rows) {
-    count tile = HAS_AMX && p->scales ? 32 : 12, most = BLOCK_ROWS / tile * tile, blocks = (rows + most - 1) / most;
-    return blocks ? ((rows + blocks - 1) / blocks + tile - 1) / tile * tile : most;
-}
-
-INLINE count rows_for_each(count rows, count threads) { return least(BLOCK_ROWS, (rows + threads - 1) / threads); }
-
-/* `scratch` has `span` floats for each thread. Threads share a block if there are too few to go round. */
-void linear(const Layer *p, const float *in, count rows, float *scratch, count span, float *out, count finish,
-            count threads) {
-    count parts = rows < BLOCK_ROWS * threads ? threads : 1, size = even_block(p, rows);
-#pragma omp parallel for collapse(2) num_threads(threads) if (threads > 1)
-    for (count row = 0; row < rows; row += size)
-        for (count part = 0; part < parts; part++)
-            multiply(p, in + row * p->inputs, least(size, rows - row), scratch + omp_get_thread_num() * span,
-                     out + row * p->outputs, finish, part, parts);
-}
-
-void layer_norm(const float *in, const float *scale, const float *shift, float *out, count rows, count width,
-                count threads) {
-#pragma omp parallel for num_threads(threads) if (threads > 1)
-    for (count row = 0; row < rows; row += BLOCK_ROWS)
-        normalise(in + row * width, scale, shift, out + row * width, least(BLOCK_ROWS, rows - row), width);
 }

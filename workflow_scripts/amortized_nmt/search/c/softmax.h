@@ -1,10 +1,12 @@
 /* The output layer's softmax: whole, bounded from above, and its gradient. */
 
-/* The output layer for a block of rows, one panel at a time. In the end, log softmax(x) = x − top − total. */
+#define SHEET 64 /* outputs, in whole panels, that go through the softmax together */
+
+/* The output layer for a block of rows, one sheet at a time. In the end, log softmax(x) = x − top − total. */
 typedef struct {
     Inputs inputs;
-    float logits[BLOCK_ROWS * PANEL] __attribute__((aligned(64))); /* of the latest panel */
-    vector maxima[BLOCK_ROWS], sums[BLOCK_ROWS];                   /* lane by lane: of that panel, and of e^(x − top) */
+    float logits[BLOCK_ROWS * SHEET] __attribute__((aligned(64))); /* of the latest sheet */
+    vector maxima[BLOCK_ROWS], sums[BLOCK_ROWS];                   /* lane by lane: of that sheet, and of e^(x − top) */
     float tops[BLOCK_ROWS];
 } Softmax;
 
@@ -15,21 +17,21 @@ static void begin_softmax(Softmax *softmax, const Layer *p, const float *in, cou
 
 INLINE void add_logits(Softmax *softmax, const int rough) {
     for (count row = 0, rows = softmax->inputs.rows; row < rows; row++) {
-        const float *own = softmax->logits + row * PANEL;
+        const float *own = softmax->logits + row * SHEET;
         vector most = AT(own), sum = softmax->sums[row];
         float top = softmax->tops[row];
-        UNROLLED for (int i = LANES; i < PANEL; i += LANES) most = larger(most, AT(own + i));
+        UNROLLED for (int i = LANES; i < SHEET; i += LANES) most = larger(most, AT(own + i));
         if (ANY_ABOVE(most, everywhere(top))) {
             softmax->tops[row] = largest_of(most);
             sum *= exponential(everywhere(top - softmax->tops[row])), top = softmax->tops[row];
         }
-        UNROLLED for (int i = 0; i < PANEL; i += LANES) sum = add_exponential(sum, AT(own + i) - top, rough);
+        UNROLLED for (int i = 0; i < SHEET; i += LANES) sum = add_exponential(sum, AT(own + i) - top, rough);
         softmax->sums[row] = sum, softmax->maxima[row] = most;
     }
 }
 
-static void add_panel(Softmax *softmax, const Layer *p, count column) {
-    strip(p, &softmax->inputs, column, softmax->logits, PANEL, PLAIN);
+static void add_sheet(Softmax *softmax, const Layer *p, count column) {
+    for (count at = 0; at < SHEET; at += PANEL) strip(p, &softmax->inputs, column + at, softmax->logits + at, SHEET, PLAIN);
     if (p->scales) add_logits(softmax, 1);
     else add_logits(softmax, 0);
 }
@@ -45,12 +47,12 @@ void log_probabilities(const Layer *p, const float *in, count all_rows, float *s
         Softmax softmax;
         count rows = least(size, all_rows - first), kept = tokens ? 1 : p->outputs;
         begin_softmax(&softmax, p, in + first * p->inputs, rows, scratch + omp_get_thread_num() * span);
-        for (count column = 0; column < p->outputs; column += PANEL) {
-            add_panel(&softmax, p, column);
+        for (count column = 0; column < p->outputs; column += SHEET) {
+            add_sheet(&softmax, p, column);
             for (count row = 0; row < rows; row++) {
-                const float *own = softmax.logits + row * PANEL;
-                if (!tokens) memcpy(out + (first + row) * kept + column, own, 4 * PANEL);
-                else if ((uint64_t)(tokens[first + row] - column) < PANEL) out[first + row] = own[tokens[first + row] - column];
+                const float *own = softmax.logits + row * SHEET;
+                if (!tokens) memcpy(out + (first + row) * kept + column, own, 4 * SHEET);
+                else if ((uint64_t)(tokens[first + row] - column) < SHEET) out[first + row] = own[tokens[first + row] - column];
             }
         }
         for (count row = 0; row < rows; row++) {

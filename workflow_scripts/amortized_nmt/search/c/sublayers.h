@@ -15,6 +15,8 @@ typedef struct {
     float *stored;        /* keys and values. Own ones are copied to the end of the span, or with `paths` to their row */
     const float **steps;  /* with `paths`: `stored` of each step */
     const int32_t *paths; /* (rows, longest): in a search, each row's ancestor at each step */
+    const float *entered; /* null, or what `enter` makes of each distinct row */
+    const count *alike;   /* with `entered`: each row's place in it */
     count sentences, rows, longest, causal, heads;
 } Keys;
 
@@ -71,7 +73,8 @@ static void run_share(const Sublayer *attention, const Sublayer *feed, const Key
     count width = attention->enter->inputs, stride = attention->enter->outputs;
     count start = start_of(k, first), rows = start_of(k, end) - start;
     float *states = all_states + start * width, *mixed = inner + rows * stride;
-    product(attention->enter, states, rows, room, span, inner, PLAIN, threads);
+    if (!k->entered) product(attention->enter, states, rows, room, span, inner, PLAIN, threads);
+    else for (count row = 0; row < rows; row++) memcpy(inner + row * stride, k->entered + k->alike[start + row] * stride, 4 * stride);
     for (count sentence = first; sentence < end; sentence++) {
         count row = start_of(k, sentence) - start;
         attend_sentence(k, sentence, inner + row * stride, stride, width, room, mixed + row * width);

@@ -55,17 +55,6 @@ INLINE vector sums_of(vector parts[LANES]) {
     return parts[0];
 }
 
-/* For x ≤ 0, within 3e-7 of the result: 2^n · e^r, by Taylor's series in |r| ≤ ln 2 / 2. */
-INLINE vector exponential(vector x) {
-    const float rounder = 12582912.0f; /* 1.5 · 2^23: adding it leaves an integer in the low bits */
-    x = larger(x, everywhere(-60)); /* what lies below adds nothing to a sum of at least 1 */
-    vector shifted = x * 1.44269504f + rounder, n = shifted - rounder;
-    vector r = x - n * 0.693359375f + n * 2.12194440e-4f; /* ln 2 in two parts, the first exact */
-    vector series = r * (1.0f / 720) + 1.0f / 120;
-    series = ((((series * r + 1.0f / 24) * r + 1.0f / 6) * r + 0.5f) * r + 1) * r + 1;
-    return series * (vector)(((integers)shifted + 127) << 23);
-}
-
 /* Adds e^x, for x ≤ 0, as 2^n · 2^f with a minimax polynomial in |f| ≤ 1/2. A term is within 1e-7 (1 + |x|) of
    its value, or if `rough` within 1e-4, which is far below int8's own rounding. */
 INLINE vector add_exponential(vector total, vector x, const int rough) {
@@ -76,3 +65,5 @@ INLINE vector add_exponential(vector total, vector x, const int rough) {
                           : (((f * 0.00132647272f + 0.00967151281f) * f + 0.0555073374f) * f + 0.240222421f) * f + 0.693146978f;
     return total + (series * f + 1) * (vector)((integers)shifted << 23);
 }
+
+INLINE vector exponential(vector x) { return add_exponential((vector){0}, x, 0); }
