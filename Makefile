@@ -35,6 +35,7 @@ $(INSTALLED): envs/requirements.txt pyproject.toml $(wildcard workflow_scripts/a
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv $(TORCH)
 	$(UV_PIP) --requirements envs/requirements.txt --editable . --reinstall-package amortized-nmt
+	$(BIN)/python -m compileall -q workflow_scripts
 	touch $@
 
 lock:

@@ -61,7 +61,7 @@ def test_that_table_has_every_section_and_only_real_rules(study):
 def test_a_second_run_does_nothing(study):
     done = run(study)
     assert rules_run(done) == set()
-    assert "Nothing to be done" in done.stderr
+    assert done.stderr.count("Nothing to be done") == 1
 
 
 def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):

@@ -1,6 +1,7 @@
 """`amortized-nmt run`."""
 
 import contextlib
+import logging
 import os
 import sys
 from itertools import pairwise
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.packaged import WORKFLOW
+from amortized_nmt.process import import_entry_point
 from amortized_nmt.settings.checks import check_files
 from amortized_nmt.settings.loading import load_study
 
@@ -30,7 +32,9 @@ def run_study(folder: Path, words: list[str]) -> None:
         f"--directory={folder}",
         *([] if cores_given else ["--cores=all"]),
     ]
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *ours, *_with_our_profile(folder, words)])
+    sys.argv = ["snakemake", *ours, *_with_our_profile(folder, words)]
+    logging.root.handlers.clear()  # or its lines would be written twice
+    import_entry_point("snakemake.cli:main")()
 
 
 def _with_our_profile(folder: Path, words: list[str]) -> list[str]:
