@@ -104,6 +104,13 @@ INLINE void store(vector sums[TILE_ROWS][TILE_VECTORS], const int rows, float *o
     EACH_SUM(rows) AT(out + row * stride + part * LANES) = sums[row][part];
 }
 
+#define ROUND (128 / PANEL) /* inputs, for each line that a tile fetches ahead */
+
+/* In assembly, since in an unrolled loop gcc moves the sums from register to register, and runs out of them. */
+INLINE void add_input(vector sums[TILE_ROWS][TILE_VECTORS], const int rows, const float *in, count stride, const float *weights) {
+    EACH_SUM(rows) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums[row][part]) : "v"(everywhere(in[row * stride])), "v"(AT(weights + part * LANES)));
+}
+
 INLINE void float_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
                        count stride, int finish) {
     count inputs = p->inputs;
@@ -112,10 +119,12 @@ INLINE void float_tile(const Layer *p, const Inputs *block, count first, const i
     const float *ahead = panel + (8 + first / TILE_ROWS) * inputs * (PANEL / 8);
     vector sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(rows) sums[row][part] = AT(p->bias + column + part * LANES);
-    for (count k = 0; k < inputs; k++) {
+    count k = 0;
+    for (; k + ROUND <= inputs; k += ROUND) {
         __builtin_prefetch(ahead + k * (PANEL / 8), 0, 2);
-        EACH_SUM(rows) sums[row][part] += in[row * inputs + k] * AT(panel + k * PANEL + part * LANES);
+        UNROLLED for (int i = 0; i < ROUND; i++) add_input(sums, rows, in + k + i, inputs, panel + (k + i) * PANEL);
     }
+    for (; k < inputs; k++) add_input(sums, rows, in + k, inputs, panel + k * PANEL);
     store(sums, rows, out, stride, finish);
 }
 
