@@ -104,11 +104,17 @@ INLINE void store(vector sums[TILE_ROWS][TILE_VECTORS], const int rows, float *o
     EACH_SUM(rows) AT(out + row * stride + part * LANES) = sums[row][part];
 }
 
-#define ROUND (128 / PANEL) /* inputs, for each line that a tile fetches ahead */
+#if LANES == 8
+/* AVX2's tile is short, so its loop is unrolled. Left to itself, gcc then runs out of registers. */
+#define ROUND 8
+#define ADD_PRODUCT(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(everywhere(a)), "x"(b))
+#else
+#define ROUND 1
+#define ADD_PRODUCT(sum, a, b) sum += (a) * (b)
+#endif
 
-/* In assembly, since in an unrolled loop gcc moves the sums from register to register, and runs out of them. */
 INLINE void add_input(vector sums[TILE_ROWS][TILE_VECTORS], const int rows, const float *in, count stride, const float *weights) {
-    EACH_SUM(rows) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums[row][part]) : "v"(everywhere(in[row * stride])), "v"(AT(weights + part * LANES)));
+    EACH_SUM(rows) ADD_PRODUCT(sums[row][part], in[row * stride], AT(weights + part * LANES));
 }
 
 INLINE void float_tile(const Layer *p, const Inputs *block, count first, const int rows, count column, float *out,
