@@ -1,12 +1,15 @@
 import math
 import shutil
 
+import omegaconf
 import pytest
 import torch
 
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.models import Model
+from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.stored.model_folder import read_description, read_weights
+from amortized_nmt.training.arguments import model_arguments
 from amortized_nmt.training.cpu_speed import BitsDropout
 from amortized_nmt.training.task import Task
 from runs import curves, interrupt_after, same_weights
@@ -17,6 +20,17 @@ from tiny import TinyCorpus
 def few(tmp_path_factory):
     """An epoch of about six updates."""
     return TinyCorpus(tmp_path_factory.mktemp("few"), pairs=150)
+
+
+def test_the_quicker_copies_give_fairseq_the_same_configuration(monkeypatch):
+    from fairseq.dataclass.utils import convert_namespace_to_omegaconf  # here, after our `compat`
+
+    words = [".", "--optimizer=adam", "--lr-scheduler=inverse_sqrt", "--seed=7"]
+    arguments = model_arguments("autoregressive", ["de", "en"], Architecture(), 100, words)
+    ours = convert_namespace_to_omegaconf(arguments)
+    for kind in (omegaconf.DictConfig, omegaconf.ListConfig, *omegaconf.ValueNode.__subclasses__()):
+        monkeypatch.setattr(kind, "__deepcopy__", kind.__deepcopy__.__wrapped__)
+    assert repr(ours) == repr(convert_namespace_to_omegaconf(arguments))
 
 
 def test_the_teacher_learns_and_keeps_its_best_epoch(forward):

@@ -25,6 +25,13 @@ class TaskTrainer(Trainer):
         wrapper.optimizer = self.task.build_optimizer(self.get_model(), **wrapper.optimizer_config)
         self.lr_scheduler.step_update(0)
 
+    def _set_seed(self) -> None:
+        """fairseq's, without `torch.manual_seed`'s slow calls for kinds of device that are not there."""
+        seed = self.task.job.seed + self.get_num_updates()
+        torch.default_generator.manual_seed(seed)
+        if self.cuda:
+            torch.cuda.manual_seed(seed)
+
 
 class GpuTrainer(TaskTrainer):
     """Gradients, and the sums that are logged, are views of one tensor that never moves.
@@ -50,9 +57,7 @@ class GpuTrainer(TaskTrainer):
 
     def train_step(self, samples: list[Batch], raise_oom: bool = True) -> dict[str, float]:
         model, update = self.get_model(), self.get_num_updates()
-        # fairseq's seed, without `torch.manual_seed`'s slow calls for kinds of device that are not there.
-        torch.default_generator.manual_seed(self.task.job.seed + update)
-        torch.cuda.manual_seed(self.task.job.seed + update)
+        self._set_seed()
         if not model.training:
             model.train()
         self._whole.zero_()
