@@ -100,7 +100,7 @@ class Attention:
         A path has the offsets of its keys from `stored`, in elements.
         """
         width, heads, size = self._width, self._heads, self._size
-        longest, starts, spans, stored, _, paths, causal = keys
+        longest, starts, spans, stored, _, paths, causal, _ = keys
         for each in (starts, spans, paths):
             assert each is None or (each.dtype == torch.long and each.is_contiguous())
         out = projected.new_empty(projected.shape[0], width)
