@@ -129,7 +129,8 @@ def test_the_readmes_speeds_are_those_of_the_benchmarks_tables():
 
 def test_the_readmes_margins_with_avx2_are_those_of_the_benchmarks_table():
     section = (ROOT / "docs" / "search-speed.md").read_text().split("## With AVX2 alone")[1].split("\n## ")[0]
-    at_50 = {cells[0]: float(cells[-2]) for cells in table_rows(section) if cells[1] == "fp32"}
+    rates = section[section.index("| engine") :].split("\n\n")[0]
+    at_50 = {cells[0]: float(cells[-2]) for cells in table_rows(rates) if cells[1] == "fp32"}
     margins = re.findall(r"(\d\.\d) times (stock fairseq|CTranslate2)", readme_section("Speed"))
     peers = ["stock fairseq", "CTranslate2"]
     assert margins == [(f"{at_50['ours, pruned'] / at_50[peer]:.1f}", peer) for peer in peers]
