@@ -160,7 +160,7 @@ class Pair:
         return states
 
 
-FORMS = st.tuples(st.sampled_from([1, 4, 5]), st.sampled_from([16, 32, 48]), st.booleans())
+FORMS = st.tuples(st.sampled_from([1, 4, 5]), st.sampled_from([16, 32, 48, 80]), st.booleans())
 LENGTHS = st.lists(st.integers(1, 70) | st.just(170), min_size=1, max_size=6)
 
 
@@ -188,6 +188,17 @@ def test_rows_that_are_alike_share_a_product_and_no_bit_changes(kernels, form, l
     assert torch.equal(pair.run(states, keys._replace(alike=alike)), pair.run(states, keys))
     repeats = (len(alike) - len(set(alike.tolist()))) * (len(alike) >= kernels.block_rows)
     assert kernels.skipped_weights - before == repeats * 3 * pair.width**2
+
+
+@pytest.mark.parametrize("pre_norm", [False, True])
+def test_weights_too_large_for_the_cache_give_feed_forward_its_own_pass(kernels, pre_norm):
+    lengths = [23, 1, 90, 5, 40, 64, 31]
+    starts, states = torch.tensor([0, *lengths]).cumsum(dim=0), normal(sum(lengths), 512)
+    pair, keys = Pair(kernels, 4, 128, pre_norm), Keys(90, starts=starts)
+    assert_close(pair.run(states, keys), torch.cat([pair.exact(each) for each in states.split(lengths)]))
+    pair = Pair(kernels, 4, 128, pre_norm, int8=True)
+    alone = torch.cat([pair.run(each[None], Keys(len(each)))[0] for each in states.split(lengths)])
+    assert torch.equal(pair.run(states, keys), alone)
 
 
 def test_a_span_beyond_the_stored_keys_is_not_read(kernels):
@@ -265,11 +276,16 @@ def test_int8_is_the_exact_product_of_the_rounded_numbers(kernels, rows, inputs)
     exact = functional.linear(states.double() / 4, weight.double() / 8, bias.double())
     ours = kernels.linear(states / 4, kernels.pack(weight / 8, bias, int8=True))
     torch.testing.assert_close(ours.double(), exact, atol=0.02, rtol=1e-6)
-    assert (
-        kernels.linear(states.where(states != 5, math.nan), kernels.pack(weight, bias, int8=True))[0]
-        .isnan()
-        .all()
-    )
+
+
+@pytest.mark.parametrize("inputs", [16, 24, 48, 64, 80])
+@pytest.mark.parametrize("fault", [math.nan, math.inf, -math.inf])
+def test_int8_passes_on_an_input_that_is_not_finite_to_its_row_alone(kernels, inputs, fault):
+    states, layer = normal(2 * inputs, inputs), kernels.pack(normal(64, inputs), normal(64), int8=True)
+    clean = kernels.linear(states, layer)
+    states[::2].diagonal().fill_(fault)
+    products = kernels.linear(states, layer)
+    assert not products[::2].isfinite().any() and torch.equal(products[1::2], clean[1::2])
 
 
 @given(

@@ -125,7 +125,7 @@ class Kernels:
             assert int(spans.sum(dim=1).max()) * 2 * width <= stored.numel()
         assert paths is None or (paths.shape == (sentences, rows, longest) and len(steps) == longest)
         inner, addresses = feed.enter.outputs if feed else 0, _struct(*steps)
-        room = max(2 * self.block_rows * max(width, inner), (longest + self.lanes) * (width + 4 * heads))
+        room = max(2 * self.block_rows * max(width, inner), (longest + self.lanes) * (2 * width + 6 * heads))
         room += -room % self.lanes
         span = room + max((self.share_rows + rows) * 4 * width, self.block_rows * inner)
         shared = self._distinct_products(states.view(-1, width), attention.enter, alike)

@@ -14,13 +14,13 @@ INLINE void clear_amx(void) {
     _tile_zero(0); _tile_zero(1); _tile_zero(2); _tile_zero(3);
 }
 
-/* 64 inputs of 16 rows, or of 32 if `tall`, times those of 32 outputs. Rows stream by, and leave the weights in the cache. */
+/* 64 inputs of 16 rows, or of 32 if `tall`, times those of 32 outputs. Weights stream by, and leave the rows in the cache. */
 INLINE void add_on_amx(const uint8_t *in, const int8_t *weights, count inputs, int tall) {
-    _tile_stream_loadd(4, in, inputs);
-    _tile_loadd(6, weights, 64); _tile_dpbusd(0, 4, 6);
-    _tile_loadd(7, weights + 16 * inputs, 64); _tile_dpbusd(1, 4, 7);
+    _tile_loadd(4, in, inputs);
+    _tile_stream_loadd(6, weights, 64); _tile_dpbusd(0, 4, 6);
+    _tile_stream_loadd(7, weights + 16 * inputs, 64); _tile_dpbusd(1, 4, 7);
     if (!tall) return;
-    _tile_stream_loadd(5, in + 16 * inputs, inputs);
+    _tile_loadd(5, in + 16 * inputs, inputs);
     _tile_dpbusd(2, 5, 6); _tile_dpbusd(3, 5, 7);
 }
 

@@ -1,48 +1,66 @@
 /* Attention. A key is `width` floats, and its value is the `width` after it. A head has `size` of each. */
 
-#define ROW_HEADS 4                  /* a lone query's scores lie by key, then by head */
-#define ROW_KEYS (LANES / ROW_HEADS) /* so a vector has those of this many keys */
+#define SLOTS 4                   /* heads of a query, or queries of a head, that go through the keys together */
+#define SLOT_KEYS (LANES / SLOTS) /* scores lie by key and then by slot, so a vector has those of this many keys */
+#define EACH_SLOT UNROLLED for (int slot = 0; slot < SLOTS; slot++)
 
-/* One query, with keys that lie anywhere. `keys` repeats its last to a multiple of ROW_KEYS. */
-INLINE void attend_row_sized(const float *query, const float **keys, count seen, count heads, const count size,
-                             vector *shares, float *out) {
-    count width = heads * size, vectors = (seen + ROW_KEYS - 1) / ROW_KEYS;
-    for (count first = 0; first < heads; first += ROW_HEADS) {
-        count at[ROW_HEADS];
-        UNROLLED for (int head = 0; head < ROW_HEADS; head++) at[head] = least(first + head, heads - 1) * size;
-        vector top = everywhere(-INFINITY), total = {0};
-        for (count some = 0; some < vectors; some++) {
-            vector products[LANES];
-            UNROLLED for (int lane = 0; lane < LANES; lane++) products[lane] = (vector){0};
-            for (count i = 0; i < size; i += LANES)
-                UNROLLED for (int lane = 0; lane < LANES; lane++)
-                    products[lane] += AT(query + at[lane % ROW_HEADS] + i) *
-                                      AT(keys[some * ROW_KEYS + lane / ROW_HEADS] + at[lane % ROW_HEADS] + i);
-            integers real = LANE / ROW_HEADS < (int32_t)(seen - some * ROW_KEYS);
-            shares[some] = choose(real, sums_of(products) * (1 / sqrtf(size)), everywhere(-INFINITY));
-            top = larger(top, shares[some]);
-        }
-        UNROLLED for (int step = ROW_HEADS; step < LANES; step *= 2) top = larger(top, __builtin_shuffle(top, LANE ^ step));
-        for (count some = 0; some < vectors; some++) total += shares[some] = exponential(shares[some] - top);
-        UNROLLED for (int step = ROW_HEADS; step < LANES; step *= 2) total += __builtin_shuffle(total, LANE ^ step);
-        vector gains = 1 / total;
-        for (count i = 0; i < size; i += 2 * LANES) {
-            count next = least(i + LANES, size - LANES);
-            vector sums[ROW_HEADS][2];
-            UNROLLED for (int head = 0; head < ROW_HEADS; head++) sums[head][0] = sums[head][1] = (vector){0};
-            for (count key = 0; key < seen; key++)
-                UNROLLED for (int head = 0; head < ROW_HEADS; head++) {
-                    const float share = ((float *)shares)[key * ROW_HEADS + head], *value = keys[key] + width + at[head];
-                    sums[head][0] += share * AT(value + i), sums[head][1] += share * AT(value + next);
-                }
-            UNROLLED for (int head = 0; head < ROW_HEADS; head++)
-                AT(out + at[head] + i) = sums[head][0] * gains[head], AT(out + at[head] + next) = sums[head][1] * gains[head];
-        }
+typedef struct {
+    const float *query[SLOTS];
+    float *out[SLOTS];
+    count at[SLOTS]; /* where its head starts, in those and in a key */
+    integers seen;   /* how many keys each lane's slot sees */
+} Slots;
+
+/* `keys` lie anywhere, and repeat their last to a multiple of SLOT_KEYS. Values are mixed `parts` vectors at a time. */
+INLINE void attend_slots(const Slots *s, const float **keys, count seen, count width, const count size, const int parts,
+                         vector *shares) {
+    count vectors = (seen + SLOT_KEYS - 1) / SLOT_KEYS;
+    vector top = everywhere(-INFINITY), total = {0};
+    for (count some = 0; some < vectors; some++) {
+        vector products[LANES];
+        UNROLLED for (int lane = 0; lane < LANES; lane++) products[lane] = (vector){0};
+        for (count i = 0; i < size; i += LANES)
+            UNROLLED for (int lane = 0; lane < LANES; lane++)
+                products[lane] += AT(s->query[lane % SLOTS] + s->at[lane % SLOTS] + i) *
+                                  AT(keys[some * SLOT_KEYS + lane / SLOTS] + s->at[lane % SLOTS] + i);
+        integers real = LANE / SLOTS + (int32_t)(some * SLOT_KEYS) < s->seen;
+        shares[some] = choose(real, sums_of(products) * (1 / sqrtf(size)), everywhere(-INFINITY));
+        top = larger(top, shares[some]);
+    }
+    UNROLLED for (int step = SLOTS; step < LANES; step *= 2) top = larger(top, __builtin_shuffle(top, LANE ^ step));
+    for (count some = 0; some < vectors; some++) total += shares[some] = exponential(shares[some] - top);
+    UNROLLED for (int step = SLOTS; step < LANES; step *= 2) total += __builtin_shuffle(total, LANE ^ step);
+    vector gains = 1 / total;
+    for (count i = 0; i < size; i += parts * LANES) {
+#define EACH EACH_SLOT UNROLLED for (int part = 0; part < parts; part++)
+        count column[4];
+        vector sums[SLOTS][4];
+        EACH column[part] = least(i + part * LANES, size - LANES), sums[slot][part] = (vector){0};
+        for (count key = 0; key < seen; key++)
+            EACH sums[slot][part] += ((float *)shares)[key * SLOTS + slot] * AT(keys[key] + width + s->at[slot] + column[part]);
+        EACH sums[slot][part] *= gains[slot];
+        EACH AT(s->out[slot] + s->at[slot] + column[part]) = sums[slot][part];
+#undef EACH
     }
 }
 
+INLINE void repeat_last(const float **keys, count seen) {
+    for (count key = seen; key % SLOT_KEYS; key++) keys[key] = keys[seen - 1];
+}
+
+INLINE void attend_row_sized(const float *query, const float **keys, count seen, count heads, const count size,
+                             vector *shares, float *out) {
+    for (count first = 0; first < heads; first += SLOTS) {
+        Slots s;
+        s.seen = (int32_t)seen + (integers){0};
+        EACH_SLOT s.at[slot] = least(first + slot, heads - 1) * size, s.query[slot] = query, s.out[slot] = out;
+        attend_slots(&s, keys, seen, heads * size, size, 2, shares);
+    }
+}
+
+/* One query, with keys that lie anywhere. */
 static void attend_row(const float *query, const float **keys, count seen, count heads, count size, float *room, float *out) {
-    for (count key = seen; key % ROW_KEYS; key++) keys[key] = keys[seen - 1];
+    repeat_last(keys, seen);
     if (size == 32) attend_row_sized(query, keys, seen, heads, 32, (vector *)room, out); /* short loops, unrolled */
     else attend_row_sized(query, keys, seen, heads, size, (vector *)room, out);
 }
@@ -63,6 +81,34 @@ typedef struct {
     count query_stride, key_stride, rows, seen, causal, heads, size;
 } Group;
 
+INLINE count seen_by(const Group *g, count row) { return g->seen - (g->causal ? g->rows - 1 - row : 0); }
+
+/* A large head fills vectors by itself, so its keys need no transposing and little padding. They are copied together,
+   since rows of 4 KiB would all fall in the same few sets of the cache. */
+static void attend_large_heads(const Group *g, float *room, float *out) {
+    count size = g->size, width = g->heads * size, stride = g->key_stride, padded = (g->seen + LANES - 1) / LANES * LANES;
+    const float **keys = (const float **)room;
+    float *shares = room + 2 * padded, *copies = shares + SLOTS * padded;
+    for (count key = 0; key < g->seen; key++) keys[key] = copies + key * 2 * size;
+    repeat_last(keys, g->seen);
+    for (count at = 0; at < width; at += size) {
+        const float *own = g->keys + at;
+        for (float *copy = copies, *end = copy + g->seen * 2 * size; copy < end; copy += 2 * size, own += stride)
+            for (count i = 0; i < size; i += LANES) AT(copy + i) = AT(own + i), AT(copy + size + i) = AT(own + width + i);
+        for (count first = 0; first < g->rows; first += SLOTS) {
+            Slots s;
+            count last = least(first + SLOTS, g->rows) - 1;
+            s.seen = (integers){0};
+            EACH_SLOT {
+                count row = least(first + slot, last);
+                s.query[slot] = g->queries + row * g->query_stride + at, s.out[slot] = out + row * width + at, s.at[slot] = 0;
+                s.seen |= (LANE % SLOTS == slot) & (int32_t)seen_by(g, row);
+            }
+            attend_slots(&s, keys, seen_by(g, last), size, size, 4, (vector *)shares);
+        }
+    }
+}
+
 #define QUERIES 4 /* that go through the keys together, two heads or two vectors at a time */
 
 /* `across` has the keys transposed: (keys / LANES, width, LANES). `shares` is (heads, QUERIES, `room`). */
@@ -72,7 +118,7 @@ INLINE void attend_queries(const Group *g, count first, const vector *across, co
     float gains[heads][QUERIES];
     UNROLLED for (int i = 0; i < QUERIES; i++) {
         row[i] = least(first + i, g->rows - 1), queries[i] = g->queries + row[i] * g->query_stride;
-        seen[i] = g->seen - (g->causal ? g->rows - 1 - row[i] : 0);
+        seen[i] = seen_by(g, row[i]);
     }
     count most = seen[QUERIES - 1];
     for (count pair = 0; pair < heads; pair += 2) {
@@ -109,8 +155,9 @@ INLINE void attend_queries(const Group *g, count first, const vector *across, co
 #undef SHARES
 }
 
-/* `room` has (width + QUERIES · heads) floats for each key, padded to LANES. */
+/* `room` has 2 · width + 6 · heads floats for each key, padded to LANES. */
 static void attend_group(const Group *g, float *room, float *out) {
+    if (LANES == 16 && g->size >= 64) return attend_large_heads(g, room, out); /* with AVX2 it is slower */
     count width = g->heads * g->size, padded = (g->seen + LANES - 1) / LANES * LANES;
     vector *across = (vector *)room;
     for (count key = 0; key < g->seen; key += LANES)

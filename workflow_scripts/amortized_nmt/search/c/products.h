@@ -42,28 +42,35 @@ static void normalise(const float *in, const float *scale, const float *shift, f
             AT(out + row * width + i) = (AT(in + row * width + i) - means[row]) * gains[row] * AT(scale + i) + AT(shift + i);
 }
 
-/* Bytes stop at 127, so that a pair of products never overflows the 16 bits that AVX2 gives it. */
+/* Four vectors of levels, as one of bytes. Packing works within each 16 bytes, so the words are then put back in order. */
+INLINE integers bytes_of(const integers levels[4]) {
+    packed low = WIDE(packs_epi32)((packed)levels[0], (packed)levels[1]), high = WIDE(packs_epi32)((packed)levels[2], (packed)levels[3]);
+    return __builtin_shuffle((integers)WIDE(packus_epi16)(low, high), LANE % (LANES / 4) * 4 + LANE / (LANES / 4));
+}
+
+/* Bytes stop at 127, so that a pair of products never overflows the 16 bits that AVX2 gives it.
+   Up to three vectors' worth are written past a row, where the next row or spare room lies. */
 static void quantise(const float *in, uint8_t *out, Inputs *block, count width) {
     float gains[BLOCK_ROWS];
     for (count row = 0; row < block->rows; row++) {
         const float *x = in + row * width;
-        vector highs = AT(x), lows = AT(x), zeros = {0};
-        for (count i = 0; i < width; i += LANES)
-            highs = larger(highs, AT(x + i)), lows = WIDE(min_ps)(lows, AT(x + i)), zeros += AT(x + i) - AT(x + i);
+        vector highs = AT(x), lows = highs, zeros = {0};
+        for (count i = width / LANES % 2 * LANES; i < width; i += 2 * LANES) {
+            vector one = AT(x + i), other = AT(x + i + LANES);
+            highs = larger(highs, larger(one, other)), lows = WIDE(min_ps)(lows, WIDE(min_ps)(one, other));
+            zeros += (one + other) * 0;
+        }
         float low = -largest_of(-lows), step = (largest_of(highs) - low) / 127;
         block->steps[row] = step, gains[row] = step > 0 ? 1 / step : 0;
-        block->lows[row] = ANY_NAN(zeros) ? NAN : low;
+        block->lows[row] = ANY_NAN(zeros + AT(x) * 0) ? NAN : low;
     }
     for (count row = 0; row < block->rows; row++) {
         float low = block->lows[row], gain = gains[row];
-        for (count i = row * width; i < (row + 1) * width; i += LANES) {
-            integers levels = __builtin_convertvector((AT(in + i) - low) * gain + 0.5f, integers);
-#if LANES == 16
-            _mm_storeu_si128((__m128i *)(out + i), _mm512_cvtepi32_epi8((packed)levels));
-#else
-            __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((packed)levels), _mm256_extracti128_si256((packed)levels, 1));
-            _mm_storel_epi64((__m128i *)(out + i), _mm_packus_epi16(shorts, shorts));
-#endif
+        for (count i = row * width, last = i + width - LANES; i <= last; i += 4 * LANES) {
+            integers levels[4];
+            UNROLLED for (int part = 0; part < 4; part++)
+                levels[part] = __builtin_convertvector((AT(in + least(i + part * LANES, last)) - low) * gain + 0.5f, integers);
+            *(integers *)(out + i) = bytes_of(levels);
         }
     }
 }
@@ -166,30 +173,29 @@ INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const in
     store(values, rows, out, stride, finish);
 }
 
-/* Sums that AMX has made, for 32 outputs of the rows from `row` to `end`, and that are still to be stored. */
+/* Sums that AMX has made, for 32 outputs of some rows, and that are still to be stored. */
 typedef struct {
     Scaling by[2];
+    const integers *sums, *end;
+    const float *steps, *lows;
     float *out;
-    count row, end;
 } Waiting;
 
-INLINE void store_waiting(Waiting *w, const Inputs *block, integers sums[32][2], count most, count stride, const int finish) {
-    for (count end = least(w->end, w->row + most); w->row < end; w->row++) {
-        float step = block->steps[w->row], low = block->lows[w->row], *out = w->out + w->row * stride;
-        UNROLLED for (int part = 0; part < 2; part++) {
-            vector value = scaled(sums[w->row & 31][part], step, low, w->by[part]);
-            if (finish == RELU) value = larger(value, (vector){0});
-            if (finish == ADD) value += AT(out + part * LANES);
-            AT(out + part * LANES) = value;
-        }
+INLINE void store_waiting_row(Waiting *w, count stride, const int finish) {
+    float step = *w->steps++, low = *w->lows++;
+    UNROLLED for (int part = 0; part < 2; part++) {
+        vector value = scaled(w->sums[part], step, low, w->by[part]);
+        if (finish == RELU) value = larger(value, (vector){0});
+        if (finish == ADD) value += AT(w->out + part * LANES);
+        AT(w->out + part * LANES) = value;
     }
+    w->sums += 2, w->out += stride;
 }
 
 /* While AMX multiplies 32 rows, the vector unit stores the 32 before them, and the next panel is fetched.
    Rows past the block's last are whatever lies in its room, and their sums are not read. */
 INLINE void amx_strip(const Layer *p, const Inputs *block, count column, float *out, count stride, const int finish) {
     count inputs = p->inputs, rows = block->rows;
-    count each = (32 * 64 + inputs - 1) / inputs, lines = rows > 32 ? 16 : 32; /* stored and fetched, for 64 inputs */
     const int8_t *ahead = (const int8_t *)p->weights + (column + PANEL) * inputs;
     integers sums[32][2] __attribute__((aligned(64)));
     Waiting waiting = {0};
@@ -200,13 +206,17 @@ INLINE void amx_strip(const Layer *p, const Inputs *block, count column, float *
             clear_amx();
             for (count i = 0; i < inputs; i += 64) {
                 add_on_amx(in + i, weights + i * 16, inputs, rows - row > 16);
-                for (count line = 0; line < lines; line++, ahead += 64) __builtin_prefetch(ahead, 0, 2);
-                store_waiting(&waiting, block, sums, each, stride, finish);
+                for (int half = rows > 32; half < 2; half++)
+                    UNROLLED for (int line = 0; line < 16; line++, ahead += 64) __builtin_prefetch(ahead, 0, 2);
+                if (waiting.end - waiting.sums >= 2 * 4)
+                    UNROLLED for (int some = 0; some < 4; some++) store_waiting_row(&waiting, stride, finish);
             }
+            while (waiting.sums < waiting.end) store_waiting_row(&waiting, stride, finish);
             read_amx(sums, rows - row > 16);
-            waiting = (Waiting){{scaling_at(p, at), scaling_at(p, at + LANES)}, out + at - column, row, least(rows, row + 32)};
+            waiting = (Waiting){{scaling_at(p, at), scaling_at(p, at + LANES)}, *sums, sums[least(rows - row, 32)],
+                                block->steps + row, block->lows + row, out + row * stride + at - column};
         }
-    store_waiting(&waiting, block, sums, 32, stride, finish);
+    while (waiting.sums < waiting.end) store_waiting_row(&waiting, stride, finish);
 }
 
 #define TILES(tile, most)                                                                         \

@@ -1,6 +1,7 @@
 /* Whole sublayers, a few sentences at a time, so that what lies between their products stays in the cache. */
 
 #define SHARE_ROWS (3 * BLOCK_ROWS) /* a share is the sentences that start within so many rows */
+#define CACHED_BYTES (1 << 20)      /* of weights, beyond which a share is smaller and feed-forward has its own pass */
 
 /* states += leave(mix(enter(states))), and then any post-norm. */
 typedef struct {
@@ -68,6 +69,13 @@ static void leave(const Sublayer *s, const float *mixed, count rows, float *room
         normalise(states + row * width, s->norm_scale, s->norm_shift, states + row * width, least(BLOCK_ROWS, rows - row), width);
 }
 
+static void feed_forward(const Sublayer *s, float *states, count rows, float *room, count span, float *inner, count threads) {
+    for (count row = 0, size = even_block(s->enter, rows), width = s->enter->inputs; row < rows; row += size) {
+        product(s->enter, states + row * width, least(size, rows - row), room, span, inner, RELU, threads);
+        leave(s, inner, least(size, rows - row), room, span, states + row * width, threads);
+    }
+}
+
 static void run_share(const Sublayer *attention, const Sublayer *feed, const Keys *k, count first, count end, float *all_states,
                       float *room, count span, float *inner, count threads) {
     count width = attention->enter->inputs, stride = attention->enter->outputs;
@@ -80,23 +88,33 @@ static void run_share(const Sublayer *attention, const Sublayer *feed, const Key
         attend_sentence(k, sentence, inner + row * stride, stride, width, room, mixed + row * width);
     }
     leave(attention, mixed, rows, room, span, states, threads);
-    if (!feed) return;
-    for (count row = 0, size = even_block(feed->enter, rows); row < rows; row += size) {
-        product(feed->enter, states + row * width, least(size, rows - row), room, span, inner, RELU, threads);
-        leave(feed, inner, least(size, rows - row), room, span, states + row * width, threads);
-    }
+    if (feed) feed_forward(feed, states, rows, room, span, inner, threads);
+}
+
+INLINE count weight_bytes(const Sublayer *s) {
+    return s ? s->enter->inputs * (s->enter->outputs + s->leave->inputs) * (s->enter->scales ? 1 : 4) : 0;
 }
 
 /* An attention sublayer and then any feed-forward one, in place. Each thread has `span` floats of `scratch`: `room` for
    a product or an attention, and the rest for what lies between. With too few rows, threads share each product. */
 void sublayers(const Sublayer *attention, const Sublayer *feed, const Keys *k, float *states, float *scratch, count span,
                count room, count threads) {
-    count rows = start_of(k, k->sentences), each = least(SHARE_ROWS, (rows + threads - 1) / threads);
+    count rows = start_of(k, k->sentences), width = attention->enter->inputs;
     if (rows < BLOCK_ROWS * threads && rows <= SHARE_ROWS)
         return run_share(attention, feed, k, 0, k->sentences, states, scratch, span, scratch + room, threads);
-#pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1)
-    for (count row = 0; row < rows; row += each) {
+    int wide = weight_bytes(attention) + weight_bytes(feed) >= CACHED_BYTES;
+    count each = least(wide ? BLOCK_ROWS + 16 : SHARE_ROWS, (rows + threads - 1) / threads);
+#pragma omp parallel num_threads(threads) if (threads > 1)
+    {
         float *own = scratch + omp_get_thread_num() * span;
-        run_share(attention, feed, k, first_from(k, row), first_from(k, row + each), states, own, span, own + room, 1);
+#pragma omp for schedule(dynamic)
+        for (count row = 0; row < rows; row += each)
+            run_share(attention, wide ? NULL : feed, k, first_from(k, row), first_from(k, row + each), states, own, span, own + room, 1);
+        if (wide && feed) {
+            count size = even_block(feed->enter, rows);
+#pragma omp for schedule(dynamic)
+            for (count row = 0; row < rows; row += size)
+                feed_forward(feed, states + row * width, least(size, rows - row), own, span, own + room, 1);
+        }
     }
 }
