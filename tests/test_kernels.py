@@ -191,7 +191,7 @@ def test_rows_that_are_alike_share_a_product_and_no_bit_changes(kernels, form, l
 
 
 @pytest.mark.parametrize("pre_norm", [False, True])
-def test_weights_too_large_for_the_cache_give_feed_forward_its_own_pass(kernels, pre_norm):
+def test_a_wide_model_whose_batch_takes_other_paths_than_a_lone_sentence(kernels, pre_norm):
     lengths = [23, 1, 90, 5, 40, 64, 31]
     starts, states = torch.tensor([0, *lengths]).cumsum(dim=0), normal(sum(lengths), 512)
     pair, keys = Pair(kernels, 4, 128, pre_norm), Keys(90, starts=starts)

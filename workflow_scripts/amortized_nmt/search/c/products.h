@@ -229,6 +229,12 @@ INLINE void amx_strip(const Layer *p, const Inputs *block, count column, float *
         case 6: tile(p, block, row, 6, column, out + row * stride, stride, finish); break;        \
     }
 
+/* Apart from AMX's code, with which it would compete for registers. */
+__attribute__((noinline)) static void float_strip(const Layer *p, const Inputs *block, count column, float *out, count stride,
+                                                  int finish) {
+    TILES(float_tile, TILE_ROWS)
+}
+
 /* A block times the panel that starts at `column`. */
 static void strip(const Layer *p, const Inputs *block, count column, float *out, count stride, int finish) {
     if (suits_amx(p, block)) {
@@ -236,5 +242,5 @@ static void strip(const Layer *p, const Inputs *block, count column, float *out,
         else if (finish == RELU) amx_strip(p, block, column, out, stride, RELU);
         else amx_strip(p, block, column, out, stride, ADD);
     } else if (p->scales) TILES(byte_tile, BYTE_ROWS)
-    else TILES(float_tile, TILE_ROWS)
+    else float_strip(p, block, column, out, stride, finish);
 }

@@ -1,7 +1,6 @@
 /* Whole sublayers, a few sentences at a time, so that what lies between their products stays in the cache. */
 
 #define SHARE_ROWS (3 * BLOCK_ROWS) /* a share is the sentences that start within so many rows */
-#define CACHED_BYTES (1 << 20)      /* of weights, beyond which a share is smaller and feed-forward has its own pass */
 
 /* states += leave(mix(enter(states))), and then any post-norm. */
 typedef struct {
@@ -91,8 +90,11 @@ static void run_share(const Sublayer *attention, const Sublayer *feed, const Key
     if (feed) feed_forward(feed, states, rows, room, span, inner, threads);
 }
 
-INLINE count weight_bytes(const Sublayer *s) {
-    return s ? s->enter->inputs * (s->enter->outputs + s->leave->inputs) * (s->enter->scales ? 1 : 4) : 0;
+INLINE count weights_in(const Sublayer *s) { return s ? s->enter->inputs * (s->enter->outputs + s->leave->inputs) : 0; }
+
+/* AMX outruns all but the core's own cache. Past 1 MiB of weights, shares are smaller and feed-forward has its own pass. */
+INLINE int is_wide(const Sublayer *attention, const Sublayer *feed) {
+    return HAS_AMX && attention->enter->scales && weights_in(attention) + weights_in(feed) >= 1 << 20;
 }
 
 /* An attention sublayer and then any feed-forward one, in place. Each thread has `span` floats of `scratch`: `room` for
@@ -102,7 +104,7 @@ void sublayers(const Sublayer *attention, const Sublayer *feed, const Keys *k, f
     count rows = start_of(k, k->sentences), width = attention->enter->inputs;
     if (rows < BLOCK_ROWS * threads && rows <= SHARE_ROWS)
         return run_share(attention, feed, k, 0, k->sentences, states, scratch, span, scratch + room, threads);
-    int wide = weight_bytes(attention) + weight_bytes(feed) >= CACHED_BYTES;
+    int wide = is_wide(attention, feed);
     count each = least(wide ? BLOCK_ROWS + 16 : SHARE_ROWS, (rows + threads - 1) / threads);
 #pragma omp parallel num_threads(threads) if (threads > 1)
     {
