@@ -26,11 +26,15 @@ typedef struct {
     float so_far, floor, end; /* `end` is the logit of EOS */
     float *logits, *maxima;   /* SHEET and LANES of them for each kept sheet */
     int32_t *columns;
+    float top, total;         /* of the softmax at some earlier sheet, less a margin for rounding */
 } Contender;
 
-/* The top can only rise and the total is at least 0, so x − top bounds a token's final score. */
+/* A softmax's denominator can only grow, so x − top bounds a token's final score, and so does any earlier x − top − total.
+   The second is the closer where many tokens are likely. It is renewed whenever the column has doubled. */
 INLINE void keep_if_promising(Contender *own, const Softmax *softmax, count row, count column) {
+    if (!(column & (column - 1))) own->top = softmax->tops[row], own->total = total_of(softmax, row) - 0.01f;
     if (!ANY_ABOVE(softmax->maxima[row] - softmax->tops[row] + own->so_far, everywhere(own->floor))) return;
+    if (!ANY_ABOVE(softmax->maxima[row] - own->top - own->total + own->so_far, everywhere(own->floor))) return;
     memcpy(own->logits + own->sheets * SHEET, softmax->logits + row * SHEET, 4 * SHEET);
     AT(own->maxima + own->sheets * LANES) = softmax->maxima[row], own->columns[own->sheets++] = column;
 }
