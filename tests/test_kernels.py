@@ -294,17 +294,21 @@ def test_int8_passes_on_an_input_that_is_not_finite_to_its_row_alone(kernels, in
     st.sampled_from([1, 10, 100]),
     st.booleans(),
     st.booleans(),
+    st.sampled_from([0.1, 1]),
+    st.sampled_from([0, 200, 400]),
 )
 def test_the_best_extensions_are_those_of_sorting_all_legal_ones(
-    kernels, sentences, beams, count, int8, apart
+    kernels, sentences, beams, count, int8, apart, sharpness, favourite
 ):
-    layer = kernels.pack(normal(192, 16), torch.where(torch.arange(192) < 140, 0, -math.inf), int8)
+    bias = torch.where(torch.arange(512) < 460, 0, -math.inf)
+    bias[favourite] = 5 * sharpness
+    layer = kernels.pack(sharpness * normal(512, 16), bias, int8)
     states, so_far = normal(sentences, beams, 16), -3 * normal(sentences, beams).abs()
     has_text, room = normal(sentences, beams, 1)[..., 0] > 0, torch.arange(sentences) % 3
-    is_blank, endings = torch.arange(192) % 3 == 0, torch.empty(sentences, beams) if apart else None
+    is_blank, endings = torch.arange(512) % 3 == 0, torch.empty(sentences, beams) if apart else None
     so_far[:, 3:4] = -math.inf
     scores, places = kernels.best_extensions(states, layer, so_far, has_text, room, is_blank, count, endings)
-    options = kernels.log_probabilities(states.flatten(0, 1), layer).view(sentences, beams, 192)
+    options = kernels.log_probabilities(states.flatten(0, 1), layer).view(sentences, beams, 512)
     totals = forbid_illegal(options, has_text, room[:, None], is_blank) + so_far[..., None]
     if apart:
         hopeless = (endings == -math.inf) & (totals[..., EOS] <= scores[:, -1:])

@@ -26,7 +26,7 @@ typedef struct {
     float so_far, floor, end; /* `end` is the logit of EOS */
     float *logits, *maxima;   /* SHEET and LANES of them for each kept sheet */
     int32_t *columns;
-    float top, total;         /* of the softmax at some earlier sheet, less a margin for rounding */
+    float top, total;         /* of the softmax at some earlier sheet. `total` has a margin for rounding */
 } Contender;
 
 /* A softmax's denominator can only grow, so x − top bounds a token's final score, and so does any earlier x − top − total.

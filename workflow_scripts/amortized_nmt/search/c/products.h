@@ -49,7 +49,7 @@ INLINE integers bytes_of(const integers levels[4]) {
 }
 
 /* Bytes stop at 127, so that a pair of products never overflows the 16 bits that AVX2 gives it.
-   Up to three vectors' worth are written past a row, where the next row or spare room lies. */
+   Up to 3 · LANES of them are written past a row, where the next row or spare room lies. */
 static void quantise(const float *in, uint8_t *out, Inputs *block, count width) {
     float gains[BLOCK_ROWS];
     for (count row = 0; row < block->rows; row++) {

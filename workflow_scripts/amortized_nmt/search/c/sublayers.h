@@ -1,6 +1,6 @@
 /* Whole sublayers, a few sentences at a time, so that what lies between their products stays in the cache. */
 
-#define SHARE_ROWS (3 * BLOCK_ROWS) /* a share is the sentences that start within so many rows */
+#define SHARE_ROWS (3 * BLOCK_ROWS) /* a share is the sentences that start within at most so many rows */
 
 /* states += leave(mix(enter(states))), and then any post-norm. */
 typedef struct {
