@@ -214,6 +214,8 @@ class Shortcuts(unittest.TestCase):
         form, _, (exact, _) = pair(1, ENGINES[0], sharpness=1)
         sources = random_sentences(form, [8] * 20)
         for engine, precision in product(ENGINES, fast_precisions(DEVICE)[1:]):
+            if engine == "triton" and DEVICE.type == "cpu":
+                continue  # the interpreter has neither bf16 nor int8
             networks = pair(1, engine, precision, sharpness=1)[2]
             found = [
                 best_candidate(own, 0.5) for own in nbest_lists(*networks, sources, 4, cap=cap, prune_at=0.5)
