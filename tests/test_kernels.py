@@ -164,20 +164,26 @@ FORMS = st.tuples(st.sampled_from([1, 4, 5]), st.sampled_from([16, 32, 48, 80]),
 LENGTHS = st.lists(st.integers(1, 70) | st.just(170), min_size=1, max_size=6)
 
 
-@given(FORMS, LENGTHS)
-def test_unpadded_sentences_attend_to_themselves(kernels, form, lengths):
-    pair, starts = Pair(kernels, *form), torch.tensor([0, *lengths]).cumsum(dim=0)
-    states = normal(sum(lengths), pair.width)
+def assert_batch_is_exact(pair, lengths):
+    states, starts = normal(sum(lengths), pair.width), torch.tensor([0, *lengths]).cumsum(dim=0)
     exact = torch.cat([pair.exact(each) for each in states.split(lengths)])
     assert_close(pair.run(states, Keys(max(lengths), starts=starts)), exact)
 
 
-@given(FORMS, LENGTHS, st.booleans())
-def test_a_sentence_is_the_same_alone_as_in_a_batch(kernels, form, lengths, int8):
-    pair, starts = Pair(kernels, *form, int8=int8), torch.tensor([0, *lengths]).cumsum(dim=0)
-    states = normal(sum(lengths), pair.width)
+def assert_batch_equals_lone_sentences(pair, lengths):
+    states, starts = normal(sum(lengths), pair.width), torch.tensor([0, *lengths]).cumsum(dim=0)
     alone = torch.cat([pair.run(each[None], Keys(len(each)))[0] for each in states.split(lengths)])
     assert torch.equal(pair.run(states, Keys(max(lengths), starts=starts)), alone)
+
+
+@given(FORMS, LENGTHS)
+def test_unpadded_sentences_attend_to_themselves(kernels, form, lengths):
+    assert_batch_is_exact(Pair(kernels, *form), lengths)
+
+
+@given(FORMS, LENGTHS, st.booleans())
+def test_a_sentence_is_the_same_alone_as_in_a_batch(kernels, form, lengths, int8):
+    assert_batch_equals_lone_sentences(Pair(kernels, *form, int8=int8), lengths)
 
 
 @given(FORMS, LENGTHS, st.sampled_from([1, 7, 500]), st.booleans())
@@ -193,12 +199,8 @@ def test_rows_that_are_alike_share_a_product_and_no_bit_changes(kernels, form, l
 @pytest.mark.parametrize("pre_norm", [False, True])
 def test_a_wide_model_whose_batch_takes_other_paths_than_a_lone_sentence(kernels, pre_norm):
     lengths = [23, 1, 90, 5, 40, 64, 31]
-    starts, states = torch.tensor([0, *lengths]).cumsum(dim=0), normal(sum(lengths), 512)
-    pair, keys = Pair(kernels, 4, 128, pre_norm), Keys(90, starts=starts)
-    assert_close(pair.run(states, keys), torch.cat([pair.exact(each) for each in states.split(lengths)]))
-    pair = Pair(kernels, 4, 128, pre_norm, int8=True)
-    alone = torch.cat([pair.run(each[None], Keys(len(each)))[0] for each in states.split(lengths)])
-    assert torch.equal(pair.run(states, keys), alone)
+    assert_batch_is_exact(Pair(kernels, 4, 128, pre_norm), lengths)
+    assert_batch_equals_lone_sentences(Pair(kernels, 4, 128, pre_norm, int8=True), lengths)
 
 
 def test_a_span_beyond_the_stored_keys_is_not_read(kernels):

@@ -86,7 +86,7 @@ INLINE count seen_by(const Group *g, count row) { return g->seen - (g->causal ? 
 /* A large head fills vectors by itself, so its keys need no transposing and little padding. They are copied together,
    since rows of 4 KiB would all fall in the same few sets of the cache. */
 static void attend_large_heads(const Group *g, float *room, float *out) {
-    count size = g->size, width = g->heads * size, stride = g->key_stride, padded = (g->seen + LANES - 1) / LANES * LANES;
+    count size = g->size, width = g->heads * size, stride = g->key_stride, padded = padded_to_lanes(g->seen);
     const float **keys = (const float **)room;
     float *shares = room + 2 * padded, *copies = shares + SLOTS * padded;
     for (count key = 0; key < g->seen; key++) keys[key] = copies + key * 2 * size;
@@ -158,7 +158,7 @@ INLINE void attend_queries(const Group *g, count first, const vector *across, co
 /* `room` has 2 · width + 6 · heads floats for each key, padded to LANES. */
 static void attend_group(const Group *g, float *room, float *out) {
     if (LANES == 16 && g->size >= 64) return attend_large_heads(g, room, out); /* with AVX2 it is slower */
-    count width = g->heads * g->size, padded = (g->seen + LANES - 1) / LANES * LANES;
+    count width = g->heads * g->size, padded = padded_to_lanes(g->seen);
     vector *across = (vector *)room;
     for (count key = 0; key < g->seen; key += LANES)
         for (count at = 0; at < width; at += LANES) {

@@ -97,7 +97,7 @@ void upper_bounds(const float *states, const count *targets, const count *few, c
    target. `terms` gets the row's logsumexp, its target's logit and the sum of its logits. */
 void smoothed_gradient(void *logits, count is_bf16, const count *targets, const float *weights, float *terms,
                        float *scratch, count rows, count words, count threads) {
-    count room = (words + LANES - 1) / LANES * LANES;
+    count room = padded_to_lanes(words);
 #pragma omp parallel for num_threads(threads) if (threads > 1)
     for (count row = 0; row < rows; row++) {
         float *restrict x = scratch + omp_get_thread_num() * room, each_word = weights[0], on_target = weights[1];

@@ -35,7 +35,7 @@ static void attend_sentence(const Keys *k, count sentence, const float *projecte
     count start = start_of(k, sentence), rows = start_of(k, sentence + 1) - start, size = width / k->heads;
     Group g = {projected, projected + width, stride, stride, rows, k->spans ? k->spans[2 * sentence + 1] : rows, k->causal, k->heads, size};
     const float **keys = (const float **)room;
-    float *shares = room + 2 * ((k->longest + LANES - 1) / LANES * LANES);
+    float *shares = room + 2 * padded_to_lanes(k->longest);
     if (k->stored) {
         float *first = k->stored + (k->paths ? start : k->spans[2 * sentence]) * 2 * width;
         for (count row = 0; stride > width && row < rows; row++)

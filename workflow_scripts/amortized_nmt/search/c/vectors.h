@@ -30,6 +30,7 @@ typedef __m256i packed;
 #endif
 
 INLINE count least(count a, count b) { return a < b ? a : b; }
+INLINE count padded_to_lanes(count floats) { return (floats + LANES - 1) / LANES * LANES; }
 INLINE vector everywhere(float value) { return value - (vector){0}; }
 INLINE vector choose(integers where, vector yes, vector no) {
     return (vector)((where & (integers)yes) | (~where & (integers)no));
