@@ -5,6 +5,7 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 include: "rules/common.smk"
+include: "rules/records.smk"
 include: "rules/paths.smk"
 include: "rules/jobs.smk"
 include: "rules/inputs.smk"

@@ -62,6 +62,18 @@ def test_a_second_run_does_nothing(study):
     done = run(study)
     assert rules_run(done) == set()
     assert done.stderr.count("Nothing to be done") == 1
+    assert "no record" not in done.stderr
+
+
+def test_results_copied_without_their_records_get_a_warning_whose_advice_works(copy):
+    change = ["teachers", "--dry-run", "--config", "training={dropout: 0.2}"]
+    shutil.rmtree(copy / ".snakemake")
+    assert re.search(r"no record of the settings .* train_teacher\n", run(copy, *change).stderr)
+    assert rules_run(run(copy, "--touch", "--forceall"))
+    again = run(copy)
+    assert rules_run(again) == set()
+    assert "no record" not in again.stderr
+    assert "train_teacher" in rules_run(run(copy, *change))
 
 
 def test_a_new_gamma_at_the_same_beam_reruns_no_search_and_no_teacher(copy):

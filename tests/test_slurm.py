@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,35 @@ SETTINGS = {
     "slurm": {"partition": "gpu", "cpu_partition": "cpu", "gpu_type": "pretend", "request_gpus": True},
 }
 
+# What the controller and its jobs find on the PATH. FOLDER holds their notes, and REAL is SLURM's program.
+FAULTY_PROGRAMS = {
+    # SLURM does not answer the controller's first eight questions about its jobs.
+    "squeue": """
+        case "$*" in *--states=all*)
+            echo >> FOLDER/questions
+            [ "$(wc -l < FOLDER/questions)" -gt 8 ] || exit 1
+        esac
+        exec REAL "$@"
+    """,
+    # The first shard's job stays in the queue after its work is done.
+    "srun": """
+        REAL "$@" || exit
+        case "$(squeue --noheader --format=%k --job="$SLURM_JOB_ID")" in rule_search*1of3*)
+            touch FOLDER/lingering
+            sleep 3600
+        esac
+    """,
+}
+
+
+def write_faulty_programs(folder):
+    folder.mkdir()
+    for name, script in FAULTY_PROGRAMS.items():
+        script = script.replace("FOLDER", shlex.quote(str(folder))).replace("REAL", shutil.which(name))
+        (folder / name).write_text(f"#!/bin/sh{script}")
+        (folder / name).chmod(0o755)
+    return folder
+
 
 def new_study(folder):
     folder.mkdir()
@@ -66,26 +96,38 @@ class Mishaps:
     def __init__(self, folder):
         self.folder, self.results = folder, folder / "results" / "smoke"
         self.output = folder / "controller.txt"
+        self.programs = write_faulty_programs(folder.with_name("programs"))
         self.controller = self.start()
         try:
             self.saved_update = self.time_out_training()
             self.saved_lines = self.hit_the_shards()
-            assert self.controller.wait(timeout=900) == 0, self.output.read_text()[-5000:]
+            self.wait_for(lambda: self.controller.poll() == 0, seconds=900)
         finally:
             self.controller.kill()
 
     def start(self):
         words = [Path(sys.executable).with_name("snakemake"), *TARGETS, "--directory", self.folder, *OPTIONS]
+        variables = os.environ | {"PATH": f"{self.programs}:{os.environ['PATH']}"}
         with self.output.open("a") as output:
-            return subprocess.Popen(words, cwd=ROOT, stdout=output, stderr=output)
+            return subprocess.Popen(words, cwd=ROOT, env=variables, stdout=output, stderr=output)
 
-    def wait_for(self, found, needs_controller=True):
-        deadline = time.monotonic() + 600
-        while not (result := found()):
-            assert time.monotonic() < deadline, self.output.read_text()[-5000:]
-            assert self.controller.poll() is None or not needs_controller, self.output.read_text()[-5000:]
+    def wait_for(self, found, needs_controller=True, seconds=600):
+        deadline = time.monotonic() + seconds
+        while True:
+            ended = needs_controller and self.controller.poll() is not None
+            if result := found():
+                return result
+            if ended or time.monotonic() > deadline:
+                self.fail("the controller ended" if ended else f"nothing came of {seconds} s")
             time.sleep(0.05)
-        return result
+
+    def fail(self, reason):
+        """With the state of the cluster, which is gone once the tests end."""
+        queue = slurm("squeue", "--states=all", "--sort=i", "--format=%i %T %M %r %k").splitlines()
+        logs = sorted(self.folder.glob(".snakemake/slurm_logs/**/*.log"), key=lambda log: int(log.stem))
+        ends = [f"{file.name}: {file.read_text()[-800:]}" for file in (*logs[-2:], self.output)]
+        nodes = slurm("sinfo", "--format=%N %T %E")
+        pytest.fail("\n".join([reason, *queue[-12:], nodes, *ends]), pytrace=False)
 
     def log(self, name):
         path = self.results / "logs" / f"{name}.log"
@@ -108,7 +150,10 @@ class Mishaps:
         ]
 
     def hit_the_shards(self):
-        """The first is cancelled. The controller dies during the others: one hangs on, one finishes."""
+        """The first is cancelled. When the controller dies, its retry is ending and the others are under way.
+
+        Of those, one hangs on and one finishes.
+        """
         held = {}
 
         def hold_those_that_have_begun():
@@ -121,8 +166,7 @@ class Mishaps:
         self.wait_for(hold_those_that_have_begun)
         saved = {shard: max(self.chunks(shard)) for shard in held}
         slurm("scancel", "--signal=KILL", held[1])
-        self.wait_for(lambda: jobs_of("rule_search.*train.1of3")[-1][1] == "COMPLETED")
-        self.first_shards_log = self.log("search.forward.b6.train.1of3.seed1")
+        self.wait_for((self.programs / "lingering").exists)
         self.controller.kill()
         slurm("scancel", "--signal=CONT", held[3])
         self.wait_for(lambda: jobs_of("rule_search.*train.3of3")[0][1] == "COMPLETED", needs_controller=False)
@@ -130,6 +174,8 @@ class Mishaps:
         self.controller = self.start()
         # From here on, jobs must go by their controller's settings.
         self.wait_for(lambda: len(jobs_of("rule_search.*train.2of3")) == 2)
+        if not list(self.results.glob("work/nbest/seed1/train.1of3/forward.*")):
+            self.fail("the first shard's list is gone, and the new controller counts on it")
         self.config = (self.folder / "config.yaml").read_text()
         (self.folder / "config.yaml").write_text("study: [half edited")
         return saved
@@ -174,11 +220,23 @@ def test_training_that_timed_out_resumed_with_more_time_and_memory(mishaps):
 
 
 def test_no_shard_repeated_more_than_a_chunk(mishaps):
-    logs = {1: mishaps.first_shards_log, 2: mishaps.log("search.forward.b6.train.2of3.seed1")}
-    for shard, log in logs.items():
+    for shard in (1, 2):
+        log = mishaps.log(f"search.forward.b6.train.{shard}of3.seed1")
         assert int(re.search(r"resuming after line (\d+)", log)[1]) >= mishaps.saved_lines[shard]
+    assert [job[1] for job in jobs_of("rule_search.*train.1of3")] == ["CANCELLED", "CANCELLED"]
     assert [job[1] for job in jobs_of("rule_search.*train.2of3")] == ["CANCELLED", "COMPLETED"]
     assert [job[1] for job in jobs_of("rule_search.*train.3of3")] == ["COMPLETED"]
+
+
+def test_the_controller_kept_its_job_while_slurm_did_not_answer(mishaps):
+    assert len((mishaps.programs / "questions").read_text()) > 8
+    assert [job[1] for job in jobs_of("rule_synthesize")] == ["COMPLETED"]
+
+
+def test_a_new_setting_reruns_the_jobs_that_no_controller_saw_end(mishaps):
+    assert "no record" not in run(mishaps.folder, *TARGETS, "--dry-run").stderr
+    done = run(mishaps.folder, "pseudo_corpus", "--dry-run", "--config", "pseudo_corpus={precision: bf16}")
+    assert set(re.findall(r"part=train\.(\d)of3, decoder=forward", done.stdout)) == {"1", "2", "3"}
 
 
 def test_small_steps_stayed_on_the_login_node_and_nothing_is_left_to_do(mishaps):

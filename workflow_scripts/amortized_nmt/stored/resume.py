@@ -65,7 +65,7 @@ def _keep(output: Path, kept: Path) -> None:
 def keep_results(state: Path, unconfirmed: Callable[[list[str]], Collection[str]]) -> None:
     """Have this run's jobs keep their results, and drop those that Snakemake has seen finish.
 
-    A controller that is killed never learns that a job has ended, and the next one wipes that job's output.
+    A controller that is killed never learns that a local job has ended, and the next one wipes its output.
     A result that Snakemake has confirmed must go, so that a forced rerun starts from nothing.
     """
     os.environ[_KEEPING_VARIABLE] = "1"
