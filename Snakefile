@@ -65,3 +65,7 @@ rule evaluate:
 
 rule export:
     input: expand(EXPORT, seed=SEEDS, system=EXPORTED_SYSTEMS or ["kd_int8"])
+
+rule record_settings:
+    """Record the present settings for the other targets' results that have none: see records.smk."""
+    input: []

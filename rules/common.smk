@@ -13,7 +13,7 @@ from pathlib import Path
 from snakemake.settings.types import DeploymentMethod
 
 from amortized_nmt.cli.job import MISTAKES_VARIABLE, SCHEDULED_VARIABLE
-from amortized_nmt.cluster import controller, slurm
+from amortized_nmt.cluster import controller, executor, slurm
 from amortized_nmt.cluster.conda import lend_package
 from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.metrics import bleu_metric
@@ -78,6 +78,7 @@ onstart:
             slurm.check_partitions(STUDY.slurm)
             slurm.check_paths(map(Path, [".", workflow.basedir, *(workflow.overwrite_configfiles or [])]))
             controller.take_over(Path(STATE, "controllers"), workflow.scheduler._executor.run_uuid, STUDY)
+        executor.outlast_outages()
     resume.keep_results(Path(STATE), unconfirmed_outputs)
     stamp_earlier_tuning(Path(GAMMA_STAMP), Path(TUNED))
     if not REMOVED_SETS_RECORD.exists():

@@ -1,8 +1,11 @@
 """Snakemake's records of each result's params and inputs. Without its record, no new setting reruns a result."""
 
+import shlex
 from dataclasses import replace
 
 from snakemake.jobs import Job
+
+LISTED_RESULTS = 10
 
 
 async def finish_on_node(job, finish=Job.postprocess, **options):
@@ -17,25 +20,39 @@ async def finish_on_node(job, finish=Job.postprocess, **options):
         workflow.remote_execution_settings = settings
 
 
-def plan_and_warn(plan=workflow._build_dag):
+def warn_of_unrecorded(jobs):
+    lines = sorted(job.output[0] for job in jobs)
+    lines[LISTED_RESULTS:] = [f"and {len(lines) - LISTED_RESULTS} more"] * (len(lines) > LISTED_RESULTS)
+    targets = shlex.join(sorted({"record_settings", *(workflow.dag_settings.targets or ["report"])}))
+    print(
+        "warning: .snakemake has no record of the settings behind these results, so no new setting reruns them:",
+        *(f"  {line}" for line in lines),
+        "If a setting has changed, give --forcerun the results or rules that it bears on.",
+        f"If none has, run once with the targets {targets}",
+        sep="\n",
+        file=sys.stderr,
+    )
+
+
+def plan_and_check_records(plan=workflow._build_dag):
     """No hook of Snakemake's would do: none runs when there is nothing to be done."""
     plan()
     dag = workflow.dag
-    unrecorded = {
-        job.rule.name
+    unrecorded = [
+        job
         for job in dag.jobs
-        if dag.reason(job).no_metadata and not dag.needrun(job) and job.params and any(map(os.path.exists, job.output))
-    }
-    if names := " ".join(sorted(unrecorded)):
-        print(
-            f"warning: .snakemake has no record of the settings behind results of these rules: {names}\n"
-            "A changed setting does not rerun them. If one has changed, add --forcerun and those names. "
-            "If none has, run once with --touch --forceall.",
-            file=sys.stderr,
-        )
+        if dag.reason(job).no_metadata and not dag.needrun(job)
+        if (job.params or job.input) and any(map(os.path.exists, job.output))
+    ]
+    if "record_settings" in workflow.dag_settings.targets and workflow.executor_plugin and not workflow.dryrun:
+        for job in unrecorded:
+            workflow.async_run(workflow.persistence.finished(job))
+        print(f"Recorded the present settings for the results of {len(unrecorded)} jobs.", file=sys.stderr)
+    elif unrecorded:
+        warn_of_unrecorded(unrecorded)
 
 
 if workflow.remote_exec:
     Job.postprocess = finish_on_node
 elif workflow.is_main_process:
-    workflow._build_dag = plan_and_warn
+    workflow._build_dag = plan_and_check_records

@@ -8,8 +8,6 @@ keep-going: true          # one job's failure leaves the others their place in t
 latency-wait: 90          # NFS can hide a new file for a minute
 slurm-requeue: true
 slurm-status-command: squeue   # sacct hangs on a cluster without accounting
-slurm-status-attempts: 1000000   # when they run out, the executor forgets its jobs and waits for ever
-max-status-checks-per-second: 1
 slurm-init-seconds-before-status-checks: 10
 slurm-pass-command-as-script: true   # so that the shell does not expand a path again
 slurm-jobname-prefix: amortized-nmt

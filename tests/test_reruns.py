@@ -68,11 +68,15 @@ def test_a_second_run_does_nothing(study):
 def test_results_copied_without_their_records_get_a_warning_whose_advice_works(copy):
     change = ["teachers", "--dry-run", "--config", "training={dropout: 0.2}"]
     shutil.rmtree(copy / ".snakemake")
-    assert re.search(r"no record of the settings .* train_teacher\n", run(copy, *change).stderr)
-    assert rules_run(run(copy, "--touch", "--forceall"))
-    again = run(copy)
+    unnoticed = run(copy, *change)
+    assert rules_run(unnoticed) == set()
+    assert "\n  results/smoke/models/seed1/forward\n" in unnoticed.stderr
+    assert "the targets record_settings teachers\n" in unnoticed.stderr
+    assert rules_run(run(copy, "record_settings", "report")) <= {"record_settings"}
+    again = run(copy, "--dry-run")
     assert rules_run(again) == set()
     assert "no record" not in again.stderr
+    assert "missing provenance" not in again.stdout
     assert "train_teacher" in rules_run(run(copy, *change))
 
 

@@ -39,21 +39,20 @@ SETTINGS = {
 }
 
 # What the controller and its jobs find on the PATH. FOLDER holds their notes, and REAL is SLURM's program.
+WHILE_SLURM_IS_DOWN = """
+    if [ -e FOLDER/down ]; then
+        echo "$*" >> FOLDER/unanswered
+        exit 1
+    fi
+    exec REAL "$@"
+"""
 FAULTY_PROGRAMS = {
-    # SLURM does not answer the controller's first eight questions about its jobs.
-    "squeue": """
-        case "$*" in *--states=all*)
-            echo >> FOLDER/questions
-            [ "$(wc -l < FOLDER/questions)" -gt 8 ] || exit 1
-        esac
-        exec REAL "$@"
-    """,
+    **dict.fromkeys(["squeue", "scontrol", "sacct"], WHILE_SLURM_IS_DOWN),
     # The first shard's job stays in the queue after its work is done.
     "srun": """
         REAL "$@" || exit
         case "$(squeue --noheader --format=%k --job="$SLURM_JOB_ID")" in rule_search*1of3*)
-            touch FOLDER/lingering
-            sleep 3600
+            [ -e FOLDER/lingering ] || { touch FOLDER/lingering; sleep 3600; }
         esac
     """,
 }
@@ -97,8 +96,10 @@ class Mishaps:
         self.folder, self.results = folder, folder / "results" / "smoke"
         self.output = folder / "controller.txt"
         self.programs = write_faulty_programs(folder.with_name("programs"))
+        (self.programs / "down").touch()
         self.controller = self.start()
         try:
+            self.end_the_outage()
             self.saved_update = self.time_out_training()
             self.saved_lines = self.hit_the_shards()
             self.wait_for(lambda: self.controller.poll() == 0, seconds=900)
@@ -132,6 +133,13 @@ class Mishaps:
     def log(self, name):
         path = self.results / "logs" / f"{name}.log"
         return path.read_text() if path.exists() else ""
+
+    def end_the_outage(self):
+        """Once the controller has asked in vain about its first job."""
+        questions = self.programs / "unanswered"
+        self.wait_for(lambda: questions.exists() and "--name amortized-nmt" in questions.read_text())
+        time.sleep(5)  # the executor tries five times in a row
+        (self.programs / "down").unlink()
 
     def time_out_training(self):
         self.wait_for(lambda: "epoch 1," in self.log("train.forward.seed1"))
@@ -229,7 +237,7 @@ def test_no_shard_repeated_more_than_a_chunk(mishaps):
 
 
 def test_the_controller_kept_its_job_while_slurm_did_not_answer(mishaps):
-    assert len((mishaps.programs / "questions").read_text()) > 8
+    assert "The jobs will be looked for again" in mishaps.output.read_text()
     assert [job[1] for job in jobs_of("rule_synthesize")] == ["COMPLETED"]
 
 
