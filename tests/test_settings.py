@@ -162,8 +162,7 @@ def test_a_list_of_blocks_gives_chosen_points(tmp_path):
 
 @pytest.mark.parametrize("preset", sorted(ROOT.glob("studies/**/*.yaml")), ids=lambda path: path.stem)
 def test_presets_are_valid(tmp_path, preset):
-    shutil.copy(ROOT / "studies/multi30k.yaml", tmp_path)  # which others extend
-    shutil.copytree(ROOT / "studies/grids", tmp_path / "grids")
+    shutil.copytree(ROOT / "studies", tmp_path, dirs_exist_ok=True)  # presets extend each other
     own_corpus = "" if preset.parent.name == "studies" else BASE
     assert load(tmp_path, own_corpus + preset.read_text()).study in ("mine", preset.stem)
 
