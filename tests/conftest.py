@@ -8,6 +8,8 @@ from hypothesis import settings
 from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.importing.transformer import import_checkpoint
 from amortized_nmt.models import Model
+from amortized_nmt.search.kernels import load_kernels
+from builds import USABLE
 from school import School
 from stock_commands import StockModels
 from tiny import TinyCorpus, command
@@ -25,6 +27,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shared = [name for name in ("study", "corpus") if name in item.fixturenames]
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.name))
+
+
+@pytest.fixture(scope="module", params=[(name, threads) for name in USABLE for threads in (1, 3)], ids=str)
+def kernels(request):
+    name, threads = request.param
+    loaded = load_kernels(name)
+    assert loaded, "run `make setup`"
+    torch.set_num_threads(threads)
+    loaded.instructions = name
+    yield loaded
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import math
 import os
-import platform
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -13,35 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from amortized_nmt.search.kernels import FEW, Keys, PackedSublayer, load_kernels, usable_instructions
+from amortized_nmt.search.kernels import FEW, Keys, PackedSublayer, load_kernels
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import forbid_illegal
 from amortized_nmt.search.pruning import _upper_bounds
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.stored.model_folder import read_weights
 from amortized_nmt.tokens import EOS
-from amortized_nmt.training.output_loss import _smoothed_gradient
+from builds import NEEDS_KERNELS, USABLE, normal
 from tiny import ROOT
 
-USABLE = usable_instructions()
-pytestmark = pytest.mark.skipif(
-    platform.machine() != "x86_64" or not USABLE, reason="no kernels are built here"
-)
-
-
-@pytest.fixture(scope="module", params=[(name, threads) for name in USABLE for threads in (1, 3)], ids=str)
-def kernels(request):
-    name, threads = request.param
-    loaded = load_kernels(name)
-    assert loaded, "run `make setup`"
-    torch.set_num_threads(threads)
-    loaded.instructions = name
-    yield loaded
-    torch.set_num_threads(1)
-
-
-def normal(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(math.prod(shape) + len(shape)))
+pytestmark = NEEDS_KERNELS
 
 
 def assert_close(ours, exact):
@@ -356,17 +337,3 @@ def test_the_engines_tests_and_benchmark_need_torch_alone():
     )
     ours = {"amortized_nmt", "engine_speed", "test_shortcuts", "operations", "random_models", "timing"}
     assert set(done.stdout.split()) - {"torch"} == ours, done.stderr
-
-
-@pytest.mark.parametrize("words", [5, 64, 333])
-@pytest.mark.parametrize(("dtype", "rounding"), [(torch.float32, 1e-5), (torch.bfloat16, 2**-8)])
-def test_the_smoothed_loss_has_autograds_gradient(kernels, words, dtype, rounding):
-    logits, targets = (5 * normal(7, words)).to(dtype), torch.arange(7) * 47 % words
-    exact = logits.double().requires_grad_()
-    # torch spreads its smoothing over the target too.
-    functional.cross_entropy(exact, targets, reduction="sum", label_smoothing=0.1).backward()
-    terms = torch.stack([exact.logsumexp(dim=1), exact[range(7), targets], exact.sum(dim=1)], dim=1)
-    for gradient in (kernels.smoothed_gradient, _smoothed_gradient):
-        found = gradient(own := logits.clone(), targets, 0.1 / words, 0.9)
-        assert torch.allclose(found.double(), terms, atol=1e-4)
-        assert torch.allclose(own.double(), exact.grad, rtol=rounding, atol=1e-6)

@@ -10,7 +10,7 @@ from amortized_nmt.models import Model
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.stored.model_folder import read_description, read_weights
 from amortized_nmt.training.arguments import model_arguments
-from amortized_nmt.training.cpu_speed import BitsDropout
+from amortized_nmt.training.dropout import BitsDropout
 from amortized_nmt.training.task import Task
 from runs import curves, interrupt_after, same_weights
 from tiny import TinyCorpus

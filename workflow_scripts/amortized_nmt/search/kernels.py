@@ -21,7 +21,7 @@ class Packed:
 
     def __init__(self, inputs: int, outputs: int, follows_relu: bool, *tensors: Tensor | None) -> None:
         self.inputs, self.outputs, self._tensors = inputs, outputs, tensors
-        self._fields = _struct(*tensors, inputs, outputs, follows_relu)  # C's `Layer`
+        self._fields = struct(*tensors, inputs, outputs, follows_relu)  # C's `Layer`
         self.address = ctypes.addressof(self._fields)
 
     def weight(self) -> Tensor:
@@ -36,7 +36,7 @@ class PackedSublayer:
     def __init__(self, enter: Packed, leave: Packed, post_norm: Sequence[Tensor] | None) -> None:
         assert enter.inputs == leave.outputs
         self.enter, self.leave, self._norm = enter, leave, post_norm
-        self._fields = _struct(enter.address, leave.address, *(post_norm or (None, None)))
+        self._fields = struct(enter.address, leave.address, *(post_norm or (None, None)))
         self.address = ctypes.addressof(self._fields)
 
 
@@ -67,7 +67,7 @@ class Kernels:
         """How many times so far a weight was not multiplied, because its input was 0 or another row's."""
         return self._shared_weights + ctypes.c_int64.in_dll(self._library, "skipped_weights").value
 
-    def _call(self, name: str, *arguments: Tensor | int | None) -> None:
+    def call(self, name: str, *arguments: Tensor | int | None) -> None:
         """Pointers and counts are both 64 bits wide. The tensors live until the call returns."""
         getattr(self._library, name)(*map(ctypes.c_int64, (*_words(*arguments), torch.get_num_threads())))
 
@@ -76,7 +76,7 @@ class Kernels:
         assert states.shape[-1] == layer.inputs and states.dtype == torch.float32
         span = self.block_rows * (2 * layer.inputs + kept)
         rows, scratch = states.numel() // layer.inputs, torch.empty(torch.get_num_threads() * span)
-        self._call(name, layer.address, states.contiguous(), rows, scratch, span, *arguments)
+        self.call(name, layer.address, states.contiguous(), rows, scratch, span, *arguments)
 
     def pack(
         self,
@@ -124,16 +124,16 @@ class Kernels:
         if spans is not None and stored is not None and sentences:
             assert int(spans.sum(dim=1).max()) * 2 * width <= stored.numel()
         assert paths is None or (paths.shape == (sentences, rows, longest) and len(steps) == longest)
-        inner, addresses = feed.enter.outputs if feed else 0, _struct(*steps)
+        inner, addresses = feed.enter.outputs if feed else 0, struct(*steps)
         room = max(2 * self.block_rows * max(width, inner), (longest + self.lanes) * (2 * width + 6 * heads))
         room += -room % self.lanes
         span = room + max((self.share_rows + rows) * 4 * width, self.block_rows * inner)
         shared = self._distinct_products(states.view(-1, width), attention.enter, alike)
         seen = starts, spans, stored, ctypes.addressof(addresses), paths
-        fields = _struct(*seen, *shared, sentences, rows, longest, causal, heads)
+        fields = struct(*seen, *shared, sentences, rows, longest, causal, heads)
         layers = attention.address, feed.address if feed else None
         scratch = torch.empty(torch.get_num_threads() * span)
-        self._call("sublayers", *layers, ctypes.addressof(fields), states, scratch, span, room)
+        self.call("sublayers", *layers, ctypes.addressof(fields), states, scratch, span, room)
         return states
 
     def _distinct_products(
@@ -197,7 +197,7 @@ class Kernels:
         assert few.shape[1:] == (positions, FEW) and words > FEW and width % self.lanes == 0
         assert few.dtype == rows.dtype == torch.int64 and states.dtype == output.dtype == torch.float32
         out, given = torch.empty(candidates, positions), (states, rows, few, output, output_sum)
-        self._call(
+        self.call(
             "upper_bounds", *(each.contiguous() for each in given), out, candidates, positions, width, words
         )
         return out
@@ -215,13 +215,13 @@ class Kernels:
             targets.long().contiguous(),
             torch.tensor([each_word, on_target]),
         )
-        self._call("smoothed_gradient", logits, *given, terms, scratch, rows, words)
+        self.call("smoothed_gradient", logits, *given, terms, scratch, rows, words)
         return terms
 
     def layer_norm(self, states: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         out, width = states.new_empty(states.shape), len(scale)
         assert states.shape[-1] == width and width % self.lanes == 0 and states.dtype == torch.float32
-        self._call("layer_norm", states.contiguous(), scale, shift, out, states.numel() // width, width)
+        self.call("layer_norm", states.contiguous(), scale, shift, out, states.numel() // width, width)
         return out
 
 
@@ -229,7 +229,7 @@ def _words(*arguments: Tensor | int | None) -> list[int]:
     return [0 if each is None else each if isinstance(each, int) else each.data_ptr() for each in arguments]
 
 
-def _struct(*fields: Tensor | int | None) -> Any:
+def struct(*fields: Tensor | int | None) -> Any:
     return (ctypes.c_int64 * len(fields))(*_words(*fields))
 
 

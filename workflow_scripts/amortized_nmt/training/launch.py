@@ -20,7 +20,7 @@ from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.resume import fingerprint, run_resumably
 from amortized_nmt.stored.tables import write_tsv
-from amortized_nmt.training import cpu_speed, distributed, signals
+from amortized_nmt.training import distributed, dropout, signals
 from amortized_nmt.training.arguments import fairseq_arguments
 from amortized_nmt.training.loop import TrainingLoop
 from amortized_nmt.training.saving import write_model
@@ -104,7 +104,7 @@ def build_trainer(job: Job, make_task: TaskMaker) -> tuple[Trainer, argparse.Nam
     task = make_task(config.task, job)
     model = task.build_model(config.model)
     if arguments.cpu:
-        cpu_speed.speed_up(model)
+        dropout.use_random_bits(model)
     trainer = TaskTrainer if arguments.cpu else GpuTrainer
     return trainer(config, task, model.to(task.device), task.build_criterion(config.criterion)), arguments
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from torch import Tensor
 
+from amortized_nmt.training.dropout import BitsDropout
+
 Apply = Callable[[Any, Tensor], Tensor]
 """(one of fairseq's modules, states) -> states"""
 
@@ -34,8 +36,6 @@ def _enter(layer: Any, norm: Any, states: Tensor) -> Tensor:
 
 def _leave(layer: Any, norm: Any, states: Tensor, branch: Tensor) -> Tensor:
     """The sum is in fp32 under autocast too."""
-    if states.is_cpu:  # in place, since no gradient needs the branch
-        states = layer.dropout_module(branch.float()).add_(states)
-    else:  # the sum converts the branch, which saves a kernel
-        states = states + layer.dropout_module(branch)
+    dropout = layer.dropout_module
+    states = dropout(branch, onto=states) if isinstance(dropout, BitsDropout) else states + dropout(branch)
     return states if layer.normalize_before else norm(states)

@@ -7,13 +7,16 @@ import operator
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
 from amortized_nmt.tokens import PAD
-from amortized_nmt.training.attention import Packing, attend
+from amortized_nmt.training.attention import attend
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.layers import run_layers
 from amortized_nmt.training.output_loss import output_loss
+from amortized_nmt.training.packing import Packing
 from amortized_nmt.training.padded import padded_states
 
 
@@ -65,25 +68,30 @@ def _packed_states(model: Any, sources: Tensor | None, prefixes: Tensor) -> tupl
     heads, context = model.decoder.layers[0].self_attn.num_heads, None
     if sources is not None:
         source = Packing(sources, heads)
-        context = _run_stack(model.encoder, sources, source, source.key_mask()), source
+        context = _run_stack(model.encoder, sources, source, causal=False), source
     target = Packing(prefixes, heads)
-    return _run_stack(model.decoder, prefixes, target, target.key_mask(causal=True), context), target
+    return _run_stack(model.decoder, prefixes, target, causal=True, context=context), target
 
 
 def _run_stack(
-    stack: Any, tokens: Tensor, own: Packing, mask: Tensor, context: tuple[Tensor, Packing] | None = None
+    stack: Any, tokens: Tensor, own: Packing, causal: bool, context: tuple[Tensor, Packing] | None = None
 ) -> Tensor:
     """The encoder or the decoder. `context` is the encoder's output."""
 
     def within(module: Any, states: Tensor) -> Tensor:
-        return attend(module.q_proj(states), module.k_proj(states), module.v_proj(states), own, own, mask)
+        return attend([_joined(states, module.q_proj, module.k_proj, module.v_proj)], own, own, causal)
 
     def across(module: Any, states: Tensor) -> Tensor:
         assert context
         memory, read = context
-        queries, keys, values = module.q_proj(states), module.k_proj(memory), module.v_proj(memory)
-        return attend(queries, keys, values, own, read, read.key_mask())
+        return attend([module.q_proj(states), _joined(memory, module.k_proj, module.v_proj)], own, read)
 
     positions = own.picked(stack.embed_positions(tokens))
     embedded = positions.add(stack.embed_tokens(own.picked(tokens)), alpha=stack.embed_scale)
     return run_layers(stack, embedded, operator.call, within, across if context else None)
+
+
+def _joined(states: Tensor, *layers: nn.Linear) -> Tensor:
+    """Their outputs side by side. One product converts the states once, and sums their gradients itself."""
+    weight, bias = torch.cat([each.weight for each in layers]), torch.cat([each.bias for each in layers])
+    return functional.linear(states, weight, bias)

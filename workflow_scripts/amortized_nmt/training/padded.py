@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from amortized_nmt.tokens import PAD
-from amortized_nmt.training.cpu_speed import attention_for_training
+from amortized_nmt.training.attention import attention_for_training
 from amortized_nmt.training.layers import run_layers
 from amortized_nmt.training.output_loss import product_dtype
 

@@ -21,8 +21,8 @@ from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.training import Optimisation
 from amortized_nmt.stored.model_folder import Kind, read_weights
 from amortized_nmt.training.adam import FusedAdam
+from amortized_nmt.training.attention import attention_for_training
 from amortized_nmt.training.collation import DirectEpochs
-from amortized_nmt.training.cpu_speed import attention_for_training
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.likelihood import packed_likelihood
 from amortized_nmt.training.splitting import Batch, PassTooLargeError

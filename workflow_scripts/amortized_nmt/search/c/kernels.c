@@ -1,5 +1,5 @@
 /* Kernels for a processor. hatch_build.py compiles them for AVX2 (LANES 8), and for AVX-512 (LANES 16) alone, with VNNI
-   and with AMX. kernels.py checks the shapes. A sentence's result never depends on the others in its call.
+   and with AMX. Python checks the shapes. A sentence's result never depends on the others in its call.
    Each part uses only those above it. */
 #include "vectors.h"
 #include "amx.h"
@@ -10,5 +10,8 @@
 #include "extensions.h"
 #include "attention.h"
 #include "sublayers.h"
+#include "mixed.h"
+#include "dropout.h"
+#include "attention_gradient.h"
 
 const int panel_columns = PANEL, block_rows = BLOCK_ROWS, share_rows = SHARE_ROWS, lanes = LANES;
