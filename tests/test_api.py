@@ -5,8 +5,10 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
+import torch
 
 import amortized_nmt
 from amortized_nmt.cli.streaming import as_they_come
@@ -51,6 +53,37 @@ def test_translate_searches_as_asked(forward, reverse, language_model, lines, so
         next(loaded.stream(itertools.repeat(lines[0] + "\r\n"), beam=20))
         == loaded.translate(lines[:1], 20)[0]
     )
+
+
+@contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+        assert torch.get_default_dtype() == dtype
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda: default_dtype(torch.float64),
+        lambda: default_dtype(torch.bfloat16),
+        lambda: torch.device("meta"),
+        lambda: torch.autocast("cpu"),
+    ],
+    ids=["fp64", "bf16", "device", "autocast"],
+)
+def test_a_programs_own_defaults_for_torch_change_no_result(forward, reverse, lines, changed):
+    def results(loaded):
+        translations = loaded.translate(lines, beam=5, gamma=0.9)
+        return translations, loaded.score(lines, translations, gamma=0.9)
+
+    earlier = amortized_nmt.load(forward.folder, reverse.folder)
+    expected = results(earlier)
+    with changed():
+        assert results(earlier) == results(amortized_nmt.load(forward.folder, reverse.folder)) == expected
 
 
 def test_mistakes_are_named(forward, reverse):

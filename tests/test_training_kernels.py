@@ -20,6 +20,13 @@ ROUNDING = {torch.float32: 1e-5, torch.bfloat16: 2**-8}
 DTYPES = st.sampled_from(list(ROUNDING))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def unwritten_memory_is_nan():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
 def using(kernels, module):
     return mock.patch(f"amortized_nmt.training.{module}.KERNELS", kernels)
 
@@ -105,6 +112,22 @@ def test_dropout_has_one_mask_for_every_build_and_for_its_gradient(kernels, rows
         assert out.dtype == gradient.dtype
         for ours, exact in zip(found, expected, strict=True):
             torch.testing.assert_close(ours.double(), exact, rtol=ROUNDING[ours.dtype], atol=2e-6)
+
+
+def test_a_nan_of_any_bits_survives_rounding_to_bf16(kernels):
+    states = torch.ones(32, dtype=torch.bfloat16, requires_grad=True)
+    gradient = torch.tensor([-1, 2**31 - 1] * 16, dtype=torch.int32).view(torch.float32)
+    with using(kernels, "dropout"):
+        BitsDropout(0.3)(states, onto=torch.zeros(32)).backward(gradient)
+    assert states.grad.isnan().all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_second_derivative_through_dropout_is_refused(dtype):
+    states = torch.ones(32, dtype=dtype, requires_grad=True)
+    (first,) = torch.autograd.grad(BitsDropout(0.3)(states).square().sum(), states, create_graph=True)
+    with pytest.raises(RuntimeError, match="differentiate twice"):
+        first.sum().backward()
 
 
 @pytest.mark.parametrize("words", [5, 64, 333])

@@ -5,9 +5,12 @@ import math
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
+
+import torch
 
 from amortized_nmt.corpus.text import MAX_LINE_CHARACTERS, chunks
 from amortized_nmt.errors import UserError
@@ -20,6 +23,21 @@ from amortized_nmt.translator import RERANKING_BEAM, Scored, Translator, precisi
 Folder = str | os.PathLike[str]
 
 
+@contextmanager
+def _torchs_own_defaults() -> Iterator[None]:
+    """The caller's program may have changed them, and the kernels read raw memory as fp32."""
+    with ExitStack() as changes:
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            changes.callback(torch.set_default_dtype, dtype)
+            torch.set_default_dtype(torch.float32)
+        if torch.get_default_device().type != "cpu":
+            changes.enter_context(torch.device("cpu"))
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            changes.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+@_torchs_own_defaults()
 def load(
     model: Folder,
     reverse: Folder | None = None,
@@ -69,7 +87,9 @@ class LoadedModel:
         if gamma is None:
             translator.reverse = translator.language = None
         for chunk in chunks(_checked(sentences, "sentences"), translator.chunk_size):
-            for candidates in translator.search(chunk, "sentences", done + 1, gamma):
+            with _torchs_own_defaults():  # not across a `yield`, where the caller's code runs
+                lists = translator.search(chunk, "sentences", done + 1, gamma)
+            for candidates in lists:
                 yield translator.text_of(best_candidate(candidates, gamma, lm_weight))
             done += len(chunk)
 
@@ -92,6 +112,7 @@ class LoadedModel:
             sources, [list(_checked(own, "candidates")) for own in candidates], gamma, lm_weight
         )
 
+    @_torchs_own_defaults()
     def _scored(
         self, sources: Iterable[str], lists: list[list[str]], gamma: float | None, lm_weight: float
     ) -> list[list[Scored]]:

@@ -69,6 +69,7 @@ class Kernels:
 
     def call(self, name: str, *arguments: Tensor | int | None) -> None:
         """Pointers and counts are both 64 bits wide. The tensors live until the call returns."""
+        assert torch.get_default_dtype() == torch.float32  # that of scratch, and of numbers passed as tensors
         getattr(self._library, name)(*map(ctypes.c_int64, (*_words(*arguments), torch.get_num_threads())))
 
     def _multiply(self, name: str, states: Tensor, layer: Packed, kept: int, *arguments: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from amortized_nmt.training.compiled_attention import CompiledAttention, fits_kernels, split_parts
@@ -31,6 +32,7 @@ class _Attention(torch.autograd.Function):
         return own.packed(weights @ values)
 
     @staticmethod
+    @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (queries, keys, values, weights), (own, read) = context.saved_tensors, context.packings
         gradient = own.padded(gradient)

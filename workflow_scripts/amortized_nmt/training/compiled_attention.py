@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from amortized_nmt.search.kernels import KERNELS, struct
 from amortized_nmt.training.packing import Packing
@@ -55,6 +56,7 @@ class CompiledAttention(torch.autograd.Function):
         return out
 
     @staticmethod
+    @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (own, read, causal), joined = context.form, context.saved_tensors
         gradients = [torch.empty_like(each) for each in joined]

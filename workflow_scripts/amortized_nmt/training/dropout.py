@@ -6,6 +6,7 @@ import numpy
 import torch
 from fairseq.modules.fairseq_dropout import FairseqDropout
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from amortized_nmt.search.kernels import KERNELS
 
@@ -15,10 +16,9 @@ _LEVELS = 2**16
 def _masked(states: Tensor, levels: Tensor, lowest: int, dtype: torch.dtype, onto: Tensor | None) -> Tensor:
     """Keeps the states whose level is at least `lowest`. The sum with `onto` is in fp32, as it must be."""
     gain, numbers = torch.tensor(_LEVELS / (_LEVELS - lowest)), states.numel()
-    if not KERNELS or numbers % KERNELS.lanes:
+    if not KERNELS or numbers % KERNELS.lanes or not {states.dtype, dtype} <= {torch.float32, torch.bfloat16}:
         dropped = states * (torch.from_numpy(levels.numpy() >= lowest).view(states.shape) * gain)
         return (dropped if onto is None else dropped.add_(onto)).to(dtype)
-    assert {states.dtype, dtype} <= {torch.float32, torch.bfloat16} and len(levels) == numbers
     assert onto is None or (onto.shape, onto.dtype) == (states.shape, torch.float32)
     out, onto = torch.empty(states.shape, dtype=dtype), None if onto is None else onto.contiguous()
     given = states.contiguous(), states.dtype == torch.bfloat16, levels, lowest, gain, onto
@@ -37,6 +37,7 @@ class _Dropout(torch.autograd.Function):
         return _masked(states, levels, lowest, states.dtype if onto is None else onto.dtype, onto)
 
     @staticmethod
+    @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         of_states = _masked(gradient, context.saved_tensors[0], context.lowest, context.dtype, None)
         return of_states, gradient if context.needs_input_grad[1] else None, None

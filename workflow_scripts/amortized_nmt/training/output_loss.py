@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from amortized_nmt.search.kernels import KERNELS
 
@@ -72,6 +73,7 @@ class _OutputLoss(torch.autograd.Function):
         return loss, unsmoothed
 
     @staticmethod
+    @once_differentiable
     def backward(context: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         of_states, of_weight = context.saved_tensors
         return gradient * of_states, gradient * of_weight, None, None, None, None

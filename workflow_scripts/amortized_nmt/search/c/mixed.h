@@ -15,6 +15,7 @@ INLINE vector read_at(const void *numbers, count at, count is_bf16) {
 
 INLINE void write_at(void *numbers, count at, count is_bf16, vector values) {
     unsigned_integers bits = (unsigned_integers)values, rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16; /* ties to even */
+    rounded = (unsigned_integers)choose(values == values, (vector)rounded, (vector)(bits >> 16 | 0x40)); /* a NaN must not carry */
     if (is_bf16) *(shorts *)((uint16_t *)numbers + at) = __builtin_convertvector(rounded, shorts);
     else AT((float *)numbers + at) = values;
 }
