@@ -108,11 +108,13 @@ def test_the_readmes_results_are_those_of_the_published_studies():
     assert rows and rows == [(row[0], *main[row[0]]) for row in rows]
 
     (of_seeds,) = re.findall(r"\[three seeds\].*", results)
+    (of_rl_seeds,) = re.findall(r"\[two more seeds\].*", results)
     for text, sources in [
-        (results.replace(of_seeds, ""), tables.glob("*.md")),
+        (results.replace(of_seeds, "").replace(of_rl_seeds, ""), tables.glob("*.md")),
+        (of_rl_seeds, published_tables("multi30k_rl_seeds").glob("*.md")),
         (of_seeds, [published_tables("multi30k_seeds") / "paired_bleu.md"]),
     ]:
-        claims = re.findall(r"[+-]?\d+\.\d+(?: \[.*?\])?", text)
+        claims = re.findall(r"[+-]?\d+\.\d+(?: \[.*?\])?|\d+% \[.*?\]", text)
         everything = "".join(path.read_text() for path in sources)
         assert not [claim for claim in claims if claim not in everything]
 
