@@ -22,7 +22,8 @@ async def finish_on_node(job, finish=Job.postprocess, **options):
 
 def warn_of_unrecorded(jobs):
     lines = sorted(job.output[0] for job in jobs)
-    lines[LISTED_RESULTS:] = [f"and {len(lines) - LISTED_RESULTS} more"] * (len(lines) > LISTED_RESULTS)
+    if len(lines) > LISTED_RESULTS:
+        lines[LISTED_RESULTS:] = [f"and {len(lines) - LISTED_RESULTS} more"]
     targets = shlex.join(sorted({"record_settings", *(workflow.dag_settings.targets or ["report"])}))
     print(
         "warning: .snakemake has no record of the settings behind these results, so no new setting reruns them:",

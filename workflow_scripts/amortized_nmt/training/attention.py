@@ -52,5 +52,6 @@ def attend(joined: Sequence[Tensor], own: Packing, read: Packing, causal: bool =
     parts = split_parts(joined)
     if fits_kernels(parts[0].shape[1] // own.heads):
         return CompiledAttention.apply(own, read, causal, *joined)
+    mask = read.causal_mask if causal else read.padding_mask
     with torch.autocast("cpu", enabled=False):
-        return _Attention.apply(*(part.float() for part in parts), own, read, read.key_mask(causal))
+        return _Attention.apply(*(part.float() for part in parts), own, read, mask)

@@ -55,8 +55,12 @@ class Packing:
         rows[self.count :] = 0
         return rows
 
-    def key_mask(self, causal: bool) -> Tensor:
-        """To add to scores of (sentences × heads, queries, keys). A causal batch is padded on the right."""
-        if causal:
-            return torch.full((self.length, self.length), -torch.inf).triu(1)
+    @cached_property
+    def padding_mask(self) -> Tensor:
+        """To add to scores of (sentences × heads, queries, keys)."""
         return torch.where(self.real, 0.0, -torch.inf).repeat_interleave(self.heads, dim=0)[:, None]
+
+    @cached_property
+    def causal_mask(self) -> Tensor:
+        """It hides padding too, since a causal batch is padded on the right."""
+        return torch.full((self.length, self.length), -torch.inf).triu(1)

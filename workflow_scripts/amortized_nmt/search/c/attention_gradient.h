@@ -70,8 +70,8 @@ static Head begin_head(const Attention *a, count number, float *scratch) {
     return h;
 }
 
-/* A row for each query from rows for the keys, or if `for_keys` the reverse. `weights` is laid out as the shares are. */
-INLINE void mix_head(const Attention *a, const Head *h, const float *weights, const int for_keys, const float *in, Columns out) {
+/* By the shares, a row for each query from rows for the keys, or if `for_keys` the reverse. */
+INLINE void mix_head(const Attention *a, const Head *h, const int for_keys, const float *in, Columns out) {
     const count rows = for_keys ? h->keys : h->queries, terms = for_keys ? h->queries : h->keys, size = a->size;
     const count row_step = for_keys ? 1 : h->room, term_step = for_keys ? h->room : 1, is_bf16 = a->is_bf16;
     const count origin = (for_keys ? h->first_key : h->first_query) * out.stride + h->column;
@@ -81,7 +81,7 @@ INLINE void mix_head(const Attention *a, const Head *h, const float *weights, co
             UNROLLED for (int row = 0; row < MIXED_ROWS; row++) sums[row] = (vector){0};
             for (count term = 0; term < terms; term++)
                 UNROLLED for (int row = 0; row < MIXED_ROWS; row++)
-                    sums[row] += weights[(first + row) * row_step + term * term_step] * AT(in + term * size + i);
+                    sums[row] += h->shares[(first + row) * row_step + term * term_step] * AT(in + term * size + i);
             UNROLLED for (int row = 0; row < MIXED_ROWS; row++)
                 if (first + row < rows) write_at(out.numbers, origin + (first + row) * out.stride + i, is_bf16, sums[row]);
         }
@@ -91,7 +91,7 @@ void packed_attention(const Attention *a, const Columns *out, float *scratch, co
 #pragma omp parallel for num_threads(threads) if (threads > 1)
     for (count number = 0; number < a->sentences * a->heads; number++) {
         Head h = begin_head(a, number, scratch + omp_get_thread_num() * span);
-        mix_head(a, &h, h.shares, 0, h.value, *out);
+        mix_head(a, &h, 0, h.value, *out);
     }
 }
 
@@ -103,7 +103,7 @@ void packed_attention_gradient(const Attention *a, const Columns of[4], float *s
     for (count number = 0; number < a->sentences * a->heads; number++) {
         Head h = begin_head(a, number, scratch + omp_get_thread_num() * span);
         float *of_out = h.spare, *of_shares = copy_head(a, of[0], h.first_query, h.queries, h.column, of_out);
-        mix_head(a, &h, h.shares, 1, of_out, of[3]);
+        mix_head(a, &h, 1, of_out, of[3]);
         for (count query = 0; query < h.queries; query++) { /* its shares become the gradient of its scores */
             float *own = h.shares + query * h.room;
             count seen = keys_seen(a, &h, query);
@@ -113,7 +113,7 @@ void packed_attention_gradient(const Attention *a, const Columns of[4], float *s
             float mean = sum_of(weighted);
             for (count key = 0; key < seen; key += LANES) AT(own + key) *= (AT(of_shares + key) - mean) * scale;
         }
-        mix_head(a, &h, h.shares, 0, h.key, of[1]);
-        mix_head(a, &h, h.shares, 1, h.query, of[2]);
+        mix_head(a, &h, 0, h.key, of[1]);
+        mix_head(a, &h, 1, h.query, of[2]);
     }
 }
