@@ -160,10 +160,14 @@ class Network:
         wanted = triton_is_wanted() and not self.kernels
         if wanted and triton_runs(self.device, self.width, heads):
             from amortized_nmt.search.gpu.layers import Layers
+            from amortized_nmt.search.gpu.narrow import NarrowLayers, is_narrow
             from amortized_nmt.search.gpu.output import OutputLayer
 
+            inner = math.gcd(*(len(each) for name, each in weights.items() if name.endswith(".fc1.bias")))
             self._gpu = GpuKernels(
-                Layers(self.width, heads, self.device),
+                (NarrowLayers if is_narrow(self.width, inner, dtype) else Layers)(
+                    self.width, heads, self.device
+                ),
                 OutputLayer(self.output.T[: self.vocabulary_size], self.is_blank),
             )
         elif wanted and self.device.type == "cuda":
@@ -305,7 +309,8 @@ class Network:
         """The states are padded or, if fused, may be those of the real tokens alone."""
         if self.fused:
             states = encoder_states[real] if encoder_states.dim() == 3 else encoder_states
-            keys_values = [layer.project(states) for layer in self._source_keys_values]
+            project = self._gpu.layers.products.project if self._gpu else Projection.project
+            keys_values = [project(layer, states) for layer in self._source_keys_values]
             return EncodedSources(keys_values, _spans(real), real.shape[1])
         keys_values = [self.pad_keys(layer.project(encoder_states)) for layer in self._source_keys_values]
         return EncodedSources(keys_values, self.attention_mask(real)[:, None, None], real.shape[1])
