@@ -74,12 +74,12 @@ class Kernels(unittest.TestCase):
             with self.subTest(scale=scale), mock.patch.object(products, "_LEAST_BLOCKS", 0):
                 # Terms of one sign show a sum that is truncated.
                 inputs = scale * normal(131, 1024).abs() * layer.weight[:131].sign()
-                exact, ours = inputs.double() @ layer.weight.double().T, products.Products()
+                exact, ours = inputs.double() @ layer.weight.double().T, products.Products([layer])
                 onto = scale * normal(131, 256)
                 pairs = [(onto, onto + exact), (ours.project(layer, inputs), exact + layer.bias)]
                 pairs += [(ours.project(layer, inputs, relu=True), (exact + layer.bias).relu())]
                 ours.add_unbiased(layer, inputs, onto)
-                self.assertEqual(list(ours._parts), [layer])
+                self.assertTrue(ours._splits(layer, inputs))
                 for found, wanted in pairs:
                     self.assertLess(float((found - wanted).norm() / wanted.norm()), 2e-6)
 
@@ -103,7 +103,7 @@ class Kernels(unittest.TestCase):
                 mixed = torch.stack([attended(*each, causal=True) for each in parts]).to(DEVICE)
                 exact = exact_attention.finish(mixed, states.double())
                 exact = exact_feed.feed(exact) if feeds else exact
-                kind(width, HEADS, DEVICE).run(
+                kind(width, HEADS, DEVICE, [attention.enter, attention.leave, feed.enter, feed.leave]).run(
                     states, attention, Keys(19, causal=True), feed if feeds else None
                 )
                 assert_close(states / 4, exact / 4, dtype)  # near 1, as the tolerances assume
@@ -111,7 +111,7 @@ class Kernels(unittest.TestCase):
     def test_norms_and_the_bias_that_they_add(self):
         for dtype, width in [*FORMS, (torch.float32, 96)]:
             with self.subTest(dtype=dtype, width=width):
-                layers, states = Layers(width, 1, DEVICE), normal(37, width, dtype=dtype) + 3
+                layers, states = Layers(width, 1, DEVICE, []), normal(37, width, dtype=dtype) + 3
                 scale, shift, bias = normal(3, width, dtype=dtype)
                 norm, biased = Norm(scale, shift, None), states.double() + bias
                 exact = Norm(scale.double(), shift.double(), None).normalise

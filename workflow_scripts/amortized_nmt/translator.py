@@ -17,7 +17,7 @@ from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.tokens import DEFAULT_PASSES, Candidate
 
 RERANKING_BEAM = 50
-_CHUNK_CANDIDATES = 5000  # enough to sort into good batches, few enough for steady output
+_CHUNK_CANDIDATES = {"cpu": 5000, "cuda": 50_000}  # enough for good batches, few enough for steady output
 
 
 class Scored(NamedTuple):
@@ -95,7 +95,7 @@ class Translator:
     @property
     def chunk_size(self) -> int:
         """How many lines to search at once."""
-        return max(250, _CHUNK_CANDIDATES // self.beam)
+        return max(250, _CHUNK_CANDIDATES[self.forward.device.type] // self.beam)
 
     def search(
         self, lines: Sequence[str], name: str, first_line: int = 1, prune_at: float | None = None

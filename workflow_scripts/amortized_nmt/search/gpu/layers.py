@@ -1,5 +1,7 @@
 """Whole sublayers: products, with Triton's attention and norms between them."""
 
+from collections.abc import Iterable
+
 import torch
 import triton
 import triton.language as tl
@@ -8,7 +10,7 @@ from torch import Tensor
 from amortized_nmt.search.gpu.attention import Attention
 from amortized_nmt.search.gpu.products import Products
 from amortized_nmt.search.kernels import Keys
-from amortized_nmt.search.sublayers import Norm, Sublayer
+from amortized_nmt.search.sublayers import Norm, Projection, Sublayer
 
 _FEED_ROWS = 2**18  # the widest states are made for so many tokens at a time
 
@@ -42,9 +44,11 @@ def _normalise(
 class Layers:
     """A product onto the residual cannot add a bias too, so the sublayer's norm does that."""
 
-    def __init__(self, width: int, heads: int, device: torch.device) -> None:
+    def __init__(
+        self, width: int, heads: int, device: torch.device, projections: Iterable[Projection]
+    ) -> None:
         self._attention, self._width = Attention(width, heads, device), width
-        self._columns, self.products = triton.next_power_of_2(width), Products()
+        self._columns, self.products = triton.next_power_of_2(width), Products(projections)
 
     def run(self, states: Tensor, attention: Sublayer, keys: Keys, feed: Sublayer | None) -> Tensor:
         """Attention and then any feed-forward sublayer, in place."""

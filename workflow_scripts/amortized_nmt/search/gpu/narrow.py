@@ -3,14 +3,13 @@
 Its products are so small that moving their states takes the time. Here a block of rows stays on the chip.
 """
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from amortized_nmt.search.gpu.layers import Layers, normalised
 from amortized_nmt.search.kernels import Keys
-from amortized_nmt.search.sublayers import Norm, Sublayer
+from amortized_nmt.search.sublayers import Norm, Projection, Sublayer
 
 _STEP = 64  # outputs at a time
 _ENTER, _LEAVE, _FEED = (64, 4, 2), (64, 4, 2), (64, 4, 2)  # rows, warps and stages
@@ -61,8 +60,10 @@ def _leave(
     tl.store(states + places, values, real)
 
 
-def is_narrow(width: int, inner: int, dtype: torch.dtype) -> bool:
-    return width in (64, 128) and not inner % _STEP and dtype.itemsize == 2
+def is_narrow(width: int, projections: list[Projection]) -> bool:
+    return width in (64, 128) and all(
+        each.bias.element_size() == 2 and not len(each.bias) % _STEP for each in projections
+    )
 
 
 def _norm_of(sublayer: Sublayer) -> Norm:

@@ -4,6 +4,8 @@ Each operand is its nearest TF32 number plus a remainder. Of the four products o
 remainders is below fp32's rounding.
 """
 
+from collections.abc import Iterable
+
 import torch
 import triton
 import triton.language as tl
@@ -47,11 +49,23 @@ def _split_product(
     tl.store(places, tl.where((relu != 0) & (sums < 0), 0.0, sums), real)
 
 
+def _parts(weight: Tensor) -> tuple[Tensor, ...]:
+    heads = ((weight.view(torch.int32) + 0x1000) & -0x2000).view(torch.float32)
+    rests = weight - heads
+    return (heads, rests, rests) if _MODE == 2 else (heads, rests.bfloat16(), heads.bfloat16())
+
+
 class Products:
     """Of contiguous (rows, inputs), without a projection's norm."""
 
-    def __init__(self) -> None:
-        self._parts: dict[Projection, tuple[Tensor, ...]] = {}
+    def __init__(self, layers: Iterable[Projection]) -> None:
+        """Weights are split now, so that a memory budget counts their parts."""
+        self._parts = {
+            layer: _parts(layer.weight)
+            for layer in layers
+            if layer.weight.dtype == torch.float32
+            if not (layer.weight.shape[0] % _COLUMNS or layer.weight.shape[1] % _DEPTH)
+        }
 
     def project(self, layer: Projection, inputs: Tensor, relu: bool = False) -> Tensor:
         if self._splits(layer, inputs):
@@ -64,20 +78,11 @@ class Products:
         else:
             onto.addmm_(inputs, layer.weight.T)
 
-    @staticmethod
-    def _splits(layer: Projection, inputs: Tensor) -> bool:
-        outputs, width = layer.weight.shape
-        fits = inputs.dtype == torch.float32 and not outputs % _COLUMNS and not width % _DEPTH
-        return fits and inputs.shape[0] * outputs >= _LEAST_BLOCKS * _ROWS * _COLUMNS
+    def _splits(self, layer: Projection, inputs: Tensor) -> bool:
+        return layer in self._parts and len(inputs) * len(layer.bias) >= _LEAST_BLOCKS * _ROWS * _COLUMNS
 
     def _run(self, layer: Projection, inputs: Tensor, out: Tensor, relu: bool, adds: bool) -> Tensor:
         assert inputs.is_contiguous() and out.is_contiguous()
-        if layer not in self._parts:
-            heads = ((layer.weight.view(torch.int32) + 0x1000) & -0x2000).view(torch.float32)
-            rests = layer.weight - heads
-            self._parts[layer] = (
-                (heads, rests, rests) if _MODE == 2 else (heads, rests.bfloat16(), heads.bfloat16())
-            )
         rows, (outputs, width) = inputs.shape[0], layer.weight.shape
         _split_product[(-(-rows // _ROWS) * (outputs // _COLUMNS),)](
             inputs, *self._parts[layer], layer.bias, out, rows, outputs, width, int(relu), int(adds),
