@@ -15,6 +15,7 @@ def main() -> None:
     parser.add_argument("sources", type=Path)
     parser.add_argument("--beam", type=int, default=50)
     parser.add_argument("--lengths", type=int, nargs="+", default=[1000, 3000, 10_000])
+    parser.add_argument("--batch-tokens", type=int)
     options = parser.parse_args()
     print("sentences\tpeak MiB\tsentences/s\tstored bytes a candidate")
     for length in options.lengths:
@@ -23,9 +24,8 @@ def main() -> None:
             write_lines(shard, islice(cycle(read_lines(options.sources)), length))
             models = [options.models / "forward", options.models / "reverse"]
             files = {"sources": shard, "state": Path(scratch, "state"), "nbest": nbest}
-            seconds, peak = measure_job(
-                "search", Path(scratch, "log"), models=models, beam=options.beam, device="cpu", **files
-            )
+            search = {"beam": options.beam, "batch_tokens": options.batch_tokens, "device": "cpu"}
+            seconds, peak = measure_job("search", Path(scratch, "log"), models=models, **search, **files)
             size = nbest.stat().st_size / length / options.beam
             print(f"{length}\t{peak:.0f}\t{length / seconds:.1f}\t{size:.1f}")
 
