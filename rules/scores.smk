@@ -143,7 +143,7 @@ rule summary:
         passes=PASSES_SCORES * bool(NAT_MODELS),
         tuned=lambda _: str(outcome_of(checkpoints.tune_reranking)),  # which `preparation` must wait for
         models=[model(name, seed) for name, seed in product(TRAINED, SEEDS)],
-        grids=expand(GRID, model=[name for name in TRAINED if len(POINTS.get(name, [])) > 1 and name not in Q_VARIANTS]),
+        grids=expand(GRID, model=STUDY.grids),
         timings=TIMINGS,
     output:
         SUMMARY,

@@ -1,8 +1,10 @@
+import json
 import re
 import shutil
 from itertools import product
 
 import pytest
+from snakemake.cli import parse_config
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus import require_corpus_files
@@ -29,6 +31,55 @@ def test_what_yaml_misreads_just_works(tmp_path, encoding):
     assert (study.study, study.corpus.source, study.training.learning_rate) == ("2016", "no", 0.0005)
 
 
+@pytest.mark.parametrize("name", ["012345", "2023_045", "2024-01-15", "0x1F"])
+def test_a_name_made_of_digits_stays_as_typed(tmp_path, name):
+    study = load(tmp_path, f"study: {name}\n{CORPUS}slurm: {{account: {name}}}")
+    assert study.study == study.slurm.account == name
+
+
+def test_numbers_are_decimal_however_they_are_grouped(tmp_path):
+    study = load(tmp_path, BASE + "training: {max_updates: 100_000, patience: 010, clip_norm: 1_000}")
+    assert (study.training.max_updates, study.training.patience, study.training.clip_norm) == (
+        100_000,
+        10,
+        1000,
+    )
+
+
+@pytest.mark.parametrize("off", ["false", "off", "null"])
+def test_off_turns_nothing_on(tmp_path, off):
+    text = f"nat: {off}\nlanguage_model: {off}\nslurm: {{qos: {off}}}\n"
+    text += f"evaluation: {{comet: {off}, bleurt: none}}"
+    assert load(tmp_path, BASE + text) == load(tmp_path, BASE)
+
+
+def test_an_empty_heading_keeps_an_earlier_block_and_null_clears_it(tmp_path):
+    blocks = (
+        "model: {width: 64}\nq: [{form: plain}]\nkd: {training: {patience: 2}}\nnat:\nlanguage_model: true\n"
+    )
+    (tmp_path / "base.yaml").write_text(BASE + blocks)
+    headings = "model:\n  # width: 32\nq:\nkd:\n  training:\n"
+    assert load(tmp_path, f"extends: base.yaml\n{headings}") == load(tmp_path, BASE + blocks)
+    cleared = "model: null\nq: ~\nkd: {training: null}\nnat: null\nlanguage_model: null"
+    assert load(tmp_path, f"extends: base.yaml\n{cleared}") == load(tmp_path, BASE)
+    variant = load(tmp_path, BASE + "nat: {mrt: {training: {patience: 2}}, variants: {a: {training: }}}").nat
+    assert variant.variants["a"].training.patience == 2
+
+
+def test_values_on_the_command_line_mean_what_they_do_in_a_file(tmp_path):
+    lines = {
+        "language_model": "true",
+        "cleaning": "{max_length_ratio: null, drop_duplicates: true}",
+        "corpus": "{valid: {path: a.csv, columns: [2, 1], replace: {x: 'null'}}, folder: 7}",
+    }
+    (tmp_path / "base.yaml").write_text(BASE + "cleaning: {max_length_ratio: 2}")
+    overrides = parse_config([f"{key}={value}" for key, value in lines.items()])
+    in_a_file = "".join(f"{key}: {value}\n" for key, value in lines.items())
+    assert load(tmp_path, "extends: base.yaml", overrides) == load(
+        tmp_path, f"extends: base.yaml\n{in_a_file}"
+    )
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -42,6 +93,8 @@ def test_what_yaml_misreads_just_works(tmp_path, encoding):
         ("rerank:\n  beam: [5, 5]", "line 4: rerank.beam: lists 5 twice"),
         ("rerank:\n  beam: 5000", "line 4: rerank.beam.*1000"),
         ("model:\n  heads: 3", r"line 3: model: width \(512\) must be"),
+        ("resources: {training_minutes: 12:00:00}", "line 3: resources.training_minutes: .*'12:00:00'"),
+        ("teachers: {forward: ~no-such-user/f, reverse: r}", "line 3: teachers.forward: ~no-such-user/f"),
         ("seeds: [0]", "line 3: seeds"),
         ("systems: [greedy, bsrr]", "line 3: systems: has no system bsrr"),
         ("training:\n  dropout: .nan", "line 4: training.dropout"),
@@ -91,9 +144,10 @@ def test_braces_in_a_path_are_refused(tmp_path, change):
         load(tmp_path, BASE, {"corpus": change})
 
 
-def test_a_missing_corpus_file_is_named(tmp_path):
-    with pytest.raises(UserError, match=r"corpus\.train: there is no file .*a$"):
-        require_corpus_files(load(tmp_path, BASE, {"corpus": {"folder": str(tmp_path)}}).corpus)
+@pytest.mark.parametrize("folder", ["nowhere", "~no-such-user"])
+def test_a_missing_corpus_file_is_named(tmp_path, folder):
+    with pytest.raises(UserError, match=rf"corpus\.train: there is no file {folder}/a$"):
+        require_corpus_files(load(tmp_path, BASE, {"corpus": {"folder": folder}}).corpus)
 
 
 def test_students_inherit_training_and_overrides_merge(tmp_path):
@@ -158,6 +212,29 @@ def test_a_list_of_blocks_gives_chosen_points(tmp_path):
         ("dueling", 0),
         ("dueling", 0.5),
     ]
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        "{form: [plain, dueling], trace_decay: [0, 0.5]}",
+        "[{form: plain}, {form: dueling, trace_decay: [0, 0.5]}]",
+    ],
+)
+def test_a_described_grid_has_the_points_that_were_trained(tmp_path, grid):
+    study = load(tmp_path, f"{BASE}q: {grid}")
+    assert set(load(tmp_path, f"{BASE}q: {json.dumps(described(study)['q'])}").q) == set(study.q)
+
+
+def test_a_grid_that_only_serves_another_student_is_compared_too(tmp_path):
+    text = BASE + "kd: {training: {dropout: [0, 0.1]}}\nq: {form: [plain, anchored]}"
+    assert load(tmp_path, text, {"systems": ["il", "q_bsr"]}).grids == ["kd", "q"]
+    assert load(tmp_path, text, {"systems": ["kd_beam", "rl"]}).grids == ["kd_beam"]
+
+
+def test_a_synthetic_corpus_at_its_defaults_is_described_as_one(tmp_path):
+    study = load(tmp_path, "study: s\ncorpus: {source: de, target: en, synthetic: {}}")
+    assert described(study)["corpus"]["synthetic"]["train"] == 8000
 
 
 @pytest.mark.parametrize("preset", sorted(ROOT.glob("studies/**/*.yaml")), ids=lambda path: path.stem)

@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import os
+import re
 import sys
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,6 +21,7 @@ _CHANGE_THE_STUDY = ("-C", "--config", "-d", "--directory", "--profile", "--work
 
 def run_study(folder: Path, words: list[str]) -> None:
     """Become snakemake, so that its signals and exit code are the user's."""
+    words = list(_with_checked_settings(words))
     if not (folder / "config.yaml").is_file() and not any(word.startswith("--configfile") for word in words):
         raise UserError(f"{folder} has no config.yaml: make one with `amortized-nmt init`")
     if not any(word.startswith(_CHANGE_THE_STUDY) for word in words):
@@ -35,6 +38,32 @@ def run_study(folder: Path, words: list[str]) -> None:
     sys.argv = ["snakemake", *ours, *_with_our_profile(folder, words)]
     logging.root.handlers.clear()  # or its lines would be written twice
     import_entry_point("snakemake.cli:main")()
+
+
+def _with_checked_settings(words: list[str]) -> Iterator[str]:
+    """Snakemake meets a dotted key, or a missing settings file, with a traceback."""
+    option = ""
+    for word in words:
+        lead, value = "", word
+        if word.startswith("-"):
+            option, equals, value = word.partition("=")
+            lead = option + equals
+        if value and option in ("--configfile", "--configfiles") and not Path(value).is_file():
+            raise UserError(f"{option}: there is no file {value}. Its path starts from the current folder")
+        yield lead + (_nested(value) if value and option in ("-C", "--config") else value)
+
+
+def _nested(setting: str) -> str:
+    """training.dropout=0.1 becomes training={dropout: 0.1}."""
+    key, equals, value = setting.partition("=")
+    if not equals or not re.fullmatch(r"[A-Za-z_][\w-]*(\.[\w-]+)*", key):
+        raise UserError(f"--config takes key=value, not {setting}. Targets go before it")
+    block, *inner = key.split(".")
+    if len(block) == 1:
+        raise UserError(f"Snakemake's --config takes no key of one letter: set {block} in a settings file")
+    for name in reversed(inner):
+        value = f"{{{name}: {value}}}"
+    return f"{block}={value}"
 
 
 def _with_our_profile(folder: Path, words: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ This runs in the worker, and does not import torch, so that a wrong name is refu
 """
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ class _Place:
     def __init__(self, name: str, first_files: list[str]) -> None:
         self.name = name
         self.revision: str | None = None
-        self.folder = Path(name).expanduser().resolve()
+        self.folder = Path(os.path.expanduser(name)).resolve()  # noqa: PTH111, which raises on ~name
         if not self.folder.is_dir():
             self.folder = self._download(first_files)
             self.revision = self.folder.name

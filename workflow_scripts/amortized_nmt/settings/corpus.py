@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus_files import CorpusFile, Files, Part, Split, as_file, parts_of
 from amortized_nmt.settings.section import Section
-from amortized_nmt.settings.values import Count, Encoding, FileName, Name, Number, Share
+from amortized_nmt.settings.values import Count, Encoding, FileName, Name, Number, Share, typed_path
 
 
 class Synthetic(Section):
@@ -106,10 +106,10 @@ class Corpus(Section):
 
     def local_path(self, file: CorpusFile) -> Path | None:
         """Where the user keeps a file, or None if it has to be downloaded."""
-        folder = Path(self.folder or "").expanduser()
+        folder = typed_path(self.folder or "")
         if file.path is None:
             return folder / file.file_name if self.folder else None
-        return folder / Path(file.path).expanduser()
+        return folder / typed_path(file.path)
 
     def described(self) -> dict[str, Any]:
         """The settings for others to read: file names and URLs, and nothing of this machine's folders."""
@@ -125,6 +125,10 @@ class Corpus(Section):
         for key in ("train", "valid", "test", "more_tests", "monolingual", "target_monolingual"):
             if key in settings:
                 settings[key] = names_only(getattr(self, key))
+        if self.synthetic:  # at its defaults it would be empty, and the report would not call it synthetic
+            settings["synthetic"] = self.synthetic.model_dump()
+        else:
+            settings["encoding"] = self.encoding
         if self.drawn_splits:
             settings["hold_out"] = self.hold_out.model_dump(exclude_none=True)
         return settings

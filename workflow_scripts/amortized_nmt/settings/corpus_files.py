@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from amortized_nmt.settings.section import Section
-from amortized_nmt.settings.values import Count, Encoding, FileName
+from amortized_nmt.settings.values import Count, Encoding, FileName, as_list
 
 UNCHECKED = "unchecked"
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".txz", ".tar.xz", ".tbz2", ".tar.bz2")
@@ -96,22 +96,18 @@ def _shape(value: Any) -> str:
     return "<settings>" if isinstance(value, dict | CorpusFile) else "<path>"
 
 
-def _in_a_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 _Path = Annotated[FileName, Tag("<path>")]
 _Settings = Annotated[CorpusFile, Tag("<settings>")]
 File = Annotated[
     _Path | _Settings,
     Discriminator(_shape, custom_error_type="file", custom_error_message="should be one file, not a list"),
 ]
-Files = Annotated[list[File], BeforeValidator(lambda value: [] if value is None else _in_a_list(value))]
+Files = Annotated[list[File], BeforeValidator(lambda value: [] if value is None else as_list(value))]
 _Part = Annotated[list[File], Field(min_length=1, max_length=2), Tag("<part>")]
 Split = Annotated[
     list[Annotated[_Path | _Settings | _Part, Discriminator(_shape)]],
     Field(min_length=1),
-    BeforeValidator(_in_a_list),
+    BeforeValidator(as_list),
 ]
 
 Part = list[CorpusFile]
@@ -126,7 +122,7 @@ def parts_of(split: Split) -> list[Part]:
     """A list of just two files is a source and a target. In any other list, each entry is a part."""
     if len(split) == 2 and not any(isinstance(entry, list) for entry in split):
         return [[as_file(file) for file in split if not isinstance(file, list)]]
-    return [list(map(as_file, _in_a_list(entry))) for entry in split]
+    return [list(map(as_file, as_list(entry))) for entry in split]
 
 
 class Reading(Section):

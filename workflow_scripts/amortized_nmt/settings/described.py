@@ -5,7 +5,9 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from amortized_nmt.settings.grids import point_count
 from amortized_nmt.settings.schema import STUDENT_BLOCKS, Study
+from amortized_nmt.settings.values import typed_path
 
 
 def described(study: Study) -> dict[str, Any]:
@@ -20,7 +22,8 @@ def described(study: Study) -> dict[str, Any]:
         settings["language_model"] |= {"folder": folder.name, "model": None, "training": None}
     for block in STUDENT_BLOCKS:
         if block in study.blocks:
-            settings[block] = _folded(settings[block])
+            points, folded = settings[block], _folded(settings[block])
+            settings[block] = folded if point_count(folded) == len(points) else points
         else:
             del settings[block]
     if not study.nat_models:
@@ -30,7 +33,7 @@ def described(study: Study) -> dict[str, Any]:
 
 def checkpoint_names(study: Study) -> dict[str, str]:
     """Of the learned metrics that are on. A hub's name stays whole."""
-    paths = {metric: Path(name).expanduser() for metric, name in study.evaluation.learned_metrics.items()}
+    paths = {metric: typed_path(name) for metric, name in study.evaluation.learned_metrics.items()}
     return {
         metric: path.name if path.is_absolute() or path.exists() else str(path)
         for metric, path in paths.items()
@@ -42,7 +45,7 @@ def _file_names(paths: dict[str, str]) -> dict[str, str]:
 
 
 def _folded(points: list[Any]) -> Any:
-    """A grid's points as one block, with a list wherever they differ."""
+    """A grid's points as one block, with a list wherever they differ. It may have more combinations."""
     if all(isinstance(point, dict) for point in points):
         return {key: _folded([point[key] for point in points]) for key in points[0]}
     distinct = [point for place, point in enumerate(points) if point not in points[:place]]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from amortized_nmt.settings.section import Section
-from amortized_nmt.settings.values import Count, FileName, Name
+from amortized_nmt.settings.values import Count, FileName, Name, OrOff
 
 LEARNED_METRICS = ("bleurt", "comet")
 
@@ -32,8 +32,8 @@ class Evaluation(Section):
     bootstrap_samples: Annotated[Count, Field(ge=100, le=100_000)] = 1000
     speed_sentences: Count = 1000
     bucket_width: Count | None = None
-    bleurt: FileName | None = None
-    comet: FileName | None = None
+    bleurt: OrOff[FileName] = None
+    comet: OrOff[FileName] = None
     published: Literal["iwslt14_de_en", "wmt16_ro_en", "wmt14_de_en"] | None = None
 
     @property

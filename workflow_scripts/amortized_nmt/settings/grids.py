@@ -15,17 +15,19 @@ Point = TypeVar("Point", bound=Section)
 
 
 def _expand(block: Any) -> list[Any]:
-    if (count := _count(block, "it")) > MAX_POINTS:
+    if (count := point_count(block)) > MAX_POINTS:
         raise ValueError(f"its lists make a grid of {count:,} points, past the limit of {MAX_POINTS:,}")
     return _points(block)
 
 
-def _count(value: Any, key: str) -> int:
+def point_count(value: Any, key: str = "it") -> int:
     if value == []:
         raise ValueError(f"{key} is an empty list")
     if isinstance(value, list):
-        return sum(_count(item, key) for item in value)
-    return math.prod(_count(item, name) for name, item in value.items()) if isinstance(value, dict) else 1
+        return sum(point_count(item, key) for item in value)
+    return (
+        math.prod(point_count(item, name) for name, item in value.items()) if isinstance(value, dict) else 1
+    )
 
 
 def _points(value: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from amortized_nmt.errors import UserError
+from amortized_nmt.settings.scalars import CLEARED, SettingsLoader, as_in_a_file, with_nulls
 from amortized_nmt.settings.schema import STUDENT_BLOCKS, Study
 from amortized_nmt.settings.section import merged
 from amortized_nmt.settings.teachers import with_teachers_architecture
@@ -27,15 +28,19 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
         values = merged(values, content)
         places.update({key: f"{file}, line {line}" for key, line in lines.items()})
     if overrides:
-        values = merged(values, overrides)
+        values = merged(values, as_in_a_file(dict(overrides)))
         places.update(dict.fromkeys(_leaf_keys(overrides), "--config"))
+    # A cleared block is absent. Left as a bare heading, it would ask for `nat` or a language model.
+    values = with_nulls(
+        {key: value for key, value in values.items() if value is not CLEARED or (key,) not in valid_keys()}
+    )
     return validate_study(values, places, ", ".join(map(str, files)))
 
 
 def with_bases(file: Path, seen: tuple[Path, ...] = ()) -> list[tuple[Path, dict[str, Any], dict[Key, int]]]:
     """The file with its content and lines, after any that it `extends`."""
     content, lines = read_yaml(file)
-    if (base := content.pop("extends", None)) is None:
+    if (base := with_nulls(content.pop("extends", None))) is None:
         return [(file, content, lines)]
     place, seen = f"{file}, line {lines.get(('extends',), 1)}: extends", (*seen, file.resolve())
     if not isinstance(base, str) or not (file.parent / base).is_file():
@@ -74,7 +79,7 @@ def read_yaml(file: Path) -> tuple[dict[str, Any], dict[Key, int]]:
         text = file.read_bytes()
         lines: dict[Key, int] = {}
         _record_lines(yaml.compose(text, yaml.SafeLoader), (), lines, file)
-        content = yaml.safe_load(text)
+        content = yaml.load(text, SettingsLoader)
     except OSError as error:
         raise UserError(f"cannot read {file}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from amortized_nmt.settings.section import Section
-from amortized_nmt.settings.values import Count, Positive, Word
+from amortized_nmt.settings.values import Count, OrOff, Positive, Word
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -39,12 +39,12 @@ def _known_to_the_executor(gpu_type: str) -> str:
 
 
 class Slurm(Section):
-    partition: Word | None = None
-    cpu_partition: Word | None = None
-    account: Word | None = None
-    qos: Word | None = None
-    gpu_type: Annotated[Word, AfterValidator(_known_to_the_executor)] | None = None
-    constraint: Word | None = None
+    partition: OrOff[Word] = None
+    cpu_partition: OrOff[Word] = None
+    account: OrOff[Word] = None
+    qos: OrOff[Word] = None
+    gpu_type: OrOff[Annotated[Word, AfterValidator(_known_to_the_executor)]] = None
+    constraint: OrOff[Word] = None
     request_gpus: bool | None = None
     most_minutes: Count | None = None
     warning_seconds: Annotated[Count, Field(le=65_535)] = 120

@@ -40,6 +40,7 @@ from amortized_nmt.settings.values import (
     Number,
     OneOrMore,
     Precision,
+    typed_path,
 )
 from amortized_nmt.systems import (
     DEFAULT_SYSTEMS,
@@ -154,7 +155,7 @@ class Study(Section):
             return value
         variants = nat["variants"] if isinstance(nat.get("variants"), dict) else {}
         names = ["nat", *(f"nat_{'no' if name is False else name}" for name in variants)]
-        everything = {"systems": [*DEFAULT_SYSTEMS, *names]} if "nat" in value else {}
+        everything = {"systems": [*DEFAULT_SYSTEMS, *names]} if value.get("nat", False) is not False else {}
         return {**everything, **value, "nat": nat | _inherited(value, nat)}
 
     @field_validator("study")
@@ -263,7 +264,7 @@ class Study(Section):
     def outside_files(self) -> dict[str, dict[str, Path]]:
         """By system and split."""
         return {
-            EXTERNAL + name: {split: Path(file).expanduser() for split, file in files.items()}
+            EXTERNAL + name: {split: typed_path(file) for split, file in files.items()}
             for name, files in self.external.items()
         }
 
@@ -271,13 +272,22 @@ class Study(Section):
     def given_models(self) -> dict[str, Path]:
         """The folders of those that the study does not train."""
         given = dict(self.teachers or {}) | {"lm": self.language_model and self.language_model.folder}
-        return {name: Path(str(folder)).expanduser() for name, folder in given.items() if folder}
+        return {name: typed_path(str(folder)) for name, folder in given.items() if folder}
 
     @property
     def models(self) -> list[str]:
         """Those that the systems decode with."""
         systems = map(system_named, self.systems)
         return list(dict.fromkeys(system.model for system in systems if system and system.model))
+
+    @property
+    def grids(self) -> list[str]:
+        """The students whose points are compared. il starts from kd's best, and a variant of q takes q's."""
+        named = ["q" if name in Q_VARIANTS else name for name in self.models]
+        students = dict.fromkeys(["kd"] * ("il" in named) + named)
+        return [
+            name for name in students if name in (*STUDENT_BLOCKS, "kd_beam") and len(self.grid(name)) > 1
+        ]
 
     @property
     def blocks(self) -> list[str]:

@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from amortized_nmt.settings.values import as_list
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -21,9 +23,8 @@ class Section(BaseModel):
 
 def merged(base: Any, changes: Any) -> Any:
     """A section with `changes` made to it, key by key at every depth. An empty heading changes nothing."""
-    if not isinstance(base, Mapping) or not isinstance(changes, Mapping | None):
+    if changes is None and any(isinstance(each, Mapping) for each in as_list(base)):  # a grid lists sections
+        return base
+    if not isinstance(base, Mapping) or not isinstance(changes, Mapping):
         return changes
-    result = dict(base)
-    for key, value in (changes or {}).items():
-        result[key] = merged(result.get(key), value) if isinstance(value, Mapping) else value
-    return result
+    return {**base, **{key: merged(base.get(key), value) for key, value in changes.items()}}

@@ -1,6 +1,5 @@
 """The models behind the reward, where they are not the two that a study trains by default."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -9,7 +8,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.section import Section
 from amortized_nmt.settings.training import Training
-from amortized_nmt.settings.values import FileName, Number, OneOrMore
+from amortized_nmt.settings.values import FileName, Number, OneOrMore, typed_path
 from amortized_nmt.stored.model_folder import read_description
 
 
@@ -37,6 +36,6 @@ def with_teachers_architecture(values: dict[str, Any], place: str) -> dict[str, 
                 "For a student of another size, set kd.model"
             )
     try:
-        return values | {"model": read_description(Path(given["forward"]).expanduser()).architecture}
+        return values | {"model": read_description(typed_path(given["forward"])).architecture}
     except UserError as error:
         raise UserError(f"{place}: teachers.forward: {error}") from None

@@ -1,7 +1,9 @@
 """Kinds of setting, each accepting the forms that people type in YAML."""
 
 import io
+import os
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -26,13 +28,22 @@ def _text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _off_is_none(value: Any) -> Any:
+    return None if value is False or value == "none" else value
+
+
+def typed_path(text: str) -> Path:
+    """With any ~ expanded. `Path.expanduser` would raise on ~data/x, which is then just a missing file."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def _usable_in_a_path(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", value):
         raise ValueError("should be up to 64 letters, digits, _ and -, starting with a letter or digit")
     return value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -64,5 +75,6 @@ Word = Annotated[str, BeforeValidator(_text), Field(pattern=r"^\S+$")]
 FileName = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 Encoding = Annotated[str, AfterValidator(known_encoding)]
 Distinct = Annotated[list[Item], Field(min_length=1), AfterValidator(_no_repeats)]
-OneOrMore = Annotated[Distinct[Item], BeforeValidator(_as_list)]
+OneOrMore = Annotated[Distinct[Item], BeforeValidator(as_list)]
+OrOff = Annotated[Item | None, BeforeValidator(_off_is_none)]
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
