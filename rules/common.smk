@@ -40,6 +40,10 @@ def checked_study():
         workflow.config_settings.config,
     )
     check_files(study)
+    if not study.corpus.synthetic:
+        from amortized_nmt.corpus.sides import require_right_sides  # here, because it is slow to import
+
+        require_right_sides(study.corpus)
     for language in (study.corpus.source, study.corpus.target):
         bleu_metric(study.bleu_into(language))  # its tokeniser may not be installed
     return study

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from amortized_nmt.corpus.sides import require_right_sides
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.loading import load_study
 from corpora import saved
@@ -68,5 +69,29 @@ def test_a_description_has_no_folder_or_password(tmp_path):
         "train": [["a.no", "a.en"], {"path": "b.zip", "member": "b.tsv"}],
         "more_tests": {"news": [{"url": "https://host.invalid/c.tmx", "sha256": SHA256}]},
         "monolingual": ["d.no"],
+        "encoding": "utf-8",
         "hold_out": {"seed": 1},
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("train: [a.en.gz, a.no.gz]", "train: a.en.gz and a.no.gz seem swapped"),
+        ("train: a\n  test: [english.txt, norwegian.txt]", "test: english.txt and"),
+        ("train: a\n  more_tests: {flores: [dev.eng_Latn, dev.nor_Latn]}", "flores: dev.eng_Latn and"),
+        ("train: [{path: a.zip, member: b/c.en}, {path: a.zip, member: b/c.no}]", "b/c.en and b/c.no"),
+        ("train: a\n  monolingual: news.en", "source language, no, which news.en"),
+        ("train: a\n  target_monolingual: [a.en, b.no]", "target language, en, which b.no"),
+    ],
+)
+def test_files_named_for_the_other_language_are_refused(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        require_right_sides(corpus_with(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    "split", ["[a.en-no.no, a.en-no.en]", "[to.en.src, to.en.ref]", "[{path: a.en, format: text}, a.no]"]
+)
+def test_a_name_that_leaves_doubt_or_is_overruled_passes(tmp_path, split):
+    assert require_right_sides(corpus_with(tmp_path, f"train: {split}")) is None

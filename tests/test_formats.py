@@ -125,6 +125,47 @@ def test_two_files_of_sentences_are_text_whatever_their_names(tmp_path, suffix):
     assert read([saved(tmp_path, f"train.{n}.{suffix}", text) for n, text in enumerate(texts)]) == pairs
 
 
+@pytest.mark.parametrize(
+    ("suffix", "row"),
+    [
+        ("csv", "Satz {0},sentence {0}"),
+        ("csv", "{0};Satz"),
+        ("csv", '"Ja, Satz {0}"'),
+        ("txt", "Satz {0}\tsentence"),
+    ],
+)
+def test_two_tables_without_headers_are_no_source_and_target(tmp_path, suffix, row):
+    rows = [row.format(number) for number in range(5)]
+    files = [saved(tmp_path, f"{name}.{suffix}", "\n".join(rows)) for name in "ab"]
+    with pytest.raises(UserError, match=r"reads as [ct]sv"):
+        read(files)
+    assert read([{"path": file, "format": "text"} for file in files]) == list(zip(rows, rows, strict=True))
+
+
+@pytest.mark.parametrize("name", ["c.en2de.tsv", "c.en_de", "c.en-US_de-DE.tsv", "c_EN-DE.tsv"])
+def test_other_spellings_of_an_order_are_followed(tmp_path, name):
+    assert read(saved(tmp_path, name, "Good day\tGuten Tag\n")) == [("Guten Tag", "Good day")]
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("c.tsv", "lang_en\tlang_de"),
+        ("c.tsv", "English words/sentences\tGerman words/sentences"),
+        ("c.ende.tsv", "Hi\tHallo"),
+    ],
+)
+def test_a_hint_of_the_other_order_is_not_passed_over(tmp_path, name, first):
+    with pytest.raises(UserError, match="as `columns`"):
+        read(saved(tmp_path, name, f"{first}\nGood day\tGuten Tag\n"))
+
+
+def test_titles_may_be_plural_and_sentences_may_name_languages(tmp_path):
+    assert read(saved(tmp_path, "c.csv", "English sentences,German sentences\nYes,Ja\n")) == [("Ja", "Yes")]
+    pair = ("Ich spreche Deutsch.", "I speak English.")
+    assert read(saved(tmp_path, "c.tsv", "\t".join(pair))) == [pair]
+
+
 def test_parts_follow_in_order_with_their_own_replacements(tmp_path):
     plain = written(tmp_path, "text", [("geht’s", "it’s")])
     (table,) = written(tmp_path, "tsv", [("war’s", "that’s")])
@@ -189,6 +230,18 @@ def test_xliff_gives_only_finished_translations(tmp_path):
     assert read(saved(tmp_path, "c.xlf", xliff_of(units))) == expected
     second = xliff2_of(['<source><pc id="1">a</pc><cp hex="000C"/>b</source><target><sc/>c<ec/></target>'])
     assert read(saved(tmp_path, "c.xliff", second)) == [("c", "a\fb")]
+
+
+@pytest.mark.parametrize(
+    ("deleted", "added"),
+    [
+        ('mtype="x-sdl-deleted"', 'mtype="x-sdl-added"'),
+        tuple(f'xmlns:mq="MQXliff" mtype="x-mq-tc" mq:tctype="{kind}"' for kind in ("del", "ins")),
+    ],
+)
+def test_tracked_changes_are_read_as_accepted(tmp_path, deleted, added):
+    unit = f"<source>A dog.</source><target>Ein <mrk {deleted}>Kater</mrk><mrk {added}>Hund</mrk>.</target>"
+    assert read(saved(tmp_path, "c.xlf", xliff_of([unit]))) == [("Ein Hund.", "A dog.")]
 
 
 def test_xliff_says_when_it_assumes_the_target_language(tmp_path, caplog):
@@ -263,9 +316,10 @@ def test_json_values_are_text_as_spelt(tmp_path):
         ('{"de": "a", "en": "\\ud800"}', "U.D800"),
         ('{"de": "a", "en"', "one whole object"),
         ('[{"de": "a", "en": "b"}]', "jq -c"),
+        ("[" + '{"de": "a", "en": "b"}, ' * 5000, "100,000 characters.*jq -c"),
         ("[" * 50_000, "nested past the limit"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_json_mistakes_name_their_line(tmp_path, line, message):
     with pytest.raises(UserError, match=rf"c\.json, line 2.*{message}"):

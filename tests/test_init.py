@@ -8,7 +8,7 @@ from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.loading import load_study
 from amortized_nmt.stored.model_folder import VOCABULARY, WEIGHTS, ModelDescription, write_description
 from amortized_nmt.stored.resume import file_checksum
-from corpora import as_tmx, saved, written
+from corpora import as_tmx, lines_of, saved, written
 from tiny import assert_refused, command
 
 PAIRS = [(f"Satz {number}", f"sentence {number}") for number in range(30)]
@@ -53,6 +53,22 @@ def test_a_repeated_option_never_turns_into_a_source_and_a_target(tmp_path):
     assert [[file.columns for file in part] for part in corpus.parts["train"]] == [[[3, 2]]] * 2
 
 
+def test_a_format_of_one_language_goes_to_the_pairs_of_files(tmp_path):
+    pair = [
+        saved(tmp_path, f"{name}.txt", lines_of(f"{n}\t{name}" for n in range(30))) for name in ("de", "en")
+    ]
+    given = {"source": "de", "target": "en", "train": [pair], "test": [written(tmp_path, "tsv", PAIRS)]}
+    with pytest.raises(UserError, match="reads as tsv"):
+        initialised(tmp_path, **given)
+    parts = initialised(tmp_path, **given, format="text").corpus.parts
+    assert [file.format for (part,) in parts.values() for file in part] == ["text", "text", None]
+
+
+def test_a_name_with_regions_gives_the_languages(tmp_path):
+    corpus = initialised(tmp_path, train=[[saved(tmp_path, "tm_en-US_de-DE.tmx", as_tmx(PAIRS))]]).corpus
+    assert (corpus.source, corpus.target) == ("en", "de")
+
+
 def test_teachers_give_the_languages_and_the_architecture(tmp_path):
     forward, reverse = teacher(tmp_path, "en", "de"), teacher(tmp_path, "de", "en")
     study = initialised(tmp_path, train=[written(tmp_path, "tsv", PAIRS)], forward=forward, reverse=reverse)
@@ -76,6 +92,9 @@ def test_mistakes_leave_no_folder(tmp_path):
         ({"test": [[saved(tmp_path, "blank.csv", "de,en\nJa,\n")]]}, "--test: no pair"),
         ({"monolingual": pair[1:]}, "in the source language"),
         ({"monolingual": [saved(tmp_path, "old.de", b"sch\xf6n\n")]}, "line 1, .*--encoding"),
+        ({"valid": [pair[::-1]]}, "seem swapped"),
+        ({"columns": ["1", "2"]}, "--columns is for a file that holds both"),
+        ({"valid": [[tmp_path]]}, "is a folder or a pipe"),
         ({"forward": forward}, "go together"),
         ({"forward": forward, "reverse": forward}, "should do the opposite"),
         ({"forward": forward, "reverse": teacher(tmp_path, "en", "de"), "source": "en"}, "swap the models"),

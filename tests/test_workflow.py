@@ -230,9 +230,15 @@ def test_a_misspelt_setting_stops_before_any_job(tmp_path):
 
 def test_a_precision_that_the_device_lacks_stops_before_training(tmp_path):
     shutil.copy(ROOT / "studies" / "smoke.yaml", tmp_path / "config.yaml")
-    done = run(tmp_path, "--config", "search={precision: fp16}", "resources={device: cpu}")
+    done = run(tmp_path, "--config", "search.precision=fp16", "resources={device: cpu}")
     assert_refused(done, "precision fp16 is not available on cpu")
     assert not list(tmp_path.glob("results/*/models/*/*"))
+
+
+def test_exchanging_the_languages_alone_stops_before_any_job(corpus, tmp_path):
+    files = json.dumps(list(map(str, corpus.texts["train"])))
+    (tmp_path / "config.yaml").write_text(f"study: s\ncorpus: {{source: en, target: de, train: {files}}}")
+    assert_refused(run(tmp_path), "train.de and train.en seem swapped")
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from amortized_nmt.corpus.holding_out import draw
 from amortized_nmt.corpus.languages import language_pairs_in
-from amortized_nmt.corpus.reading import read_monolingual, read_split
+from amortized_nmt.corpus.reading import ONE_LANGUAGE, read_monolingual, read_split
+from amortized_nmt.corpus.sides import require_right_sides
 from amortized_nmt.corpus.text import DECOMPRESSORS, ENCODING_FLAG, Pair
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress
@@ -34,18 +36,16 @@ class GivenCorpus:
                 raise UserError(
                     f"--{split} takes a source and a target file, or one with both. For more, repeat it"
                 )
+        every_part = list(chain(*splits.values()))
+        for file in chain(*every_part, monolingual):
+            if file.exists() and not file.is_file():
+                raise UserError(f"{file} is a folder or a pipe. A study needs files that it can read again")
+        if idle := options.keys() - {name for files in every_part for name in _options_for(files, options)}:
+            raise UserError(
+                f"--{min(idle)} is for a file that holds both languages, and two files are a source and a "
+                "target. For two that each hold both, repeat the option: --train FILE --train FILE"
+            )
         source, target = _languages(splits["train"][0], source, target)
-        for split, parts in splits.items():
-            for files in parts:
-                if source != target and list(map(_language_of, files)) == [target, source]:
-                    raise UserError(
-                        f"--{split}: {files[0]} and {files[1]} seem swapped: {source} comes first"
-                    )
-        for file in monolingual:
-            if source != target == _language_of(file):
-                raise UserError(
-                    f"--monolingual takes text in the source language, {source}, which {file} seems not to be"
-                )
         self.settings: dict[str, Any] = {"source": source, "target": target, "encoding": encoding}
         for split, parts in splits.items():
             entries = [_entry(files, options) for files in parts]
@@ -60,6 +60,7 @@ class GivenCorpus:
         def reading(parts: list[Part]) -> Reading:
             return Reading(source=corpus.source, target=corpus.target, encoding=corpus.encoding, parts=parts)
 
+        require_right_sides(corpus)
         counts = {}
         for split, parts in corpus.parts.items():
             progress = Progress("pairs", total=None)
@@ -82,8 +83,17 @@ def _counted(pairs: Iterator[Pair], progress: Progress) -> Iterator[Pair]:
 
 
 def _entry(files: list[Path], options: dict[str, Any]) -> list[Any]:
-    paths = [str(file.absolute()) for file in files]
-    return [{"path": paths[0], **options}] if options and len(paths) == 1 else paths
+    paths, own = [str(file.absolute()) for file in files], _options_for(files, options)
+    return [{"path": path, **own} if own else path for path in paths]
+
+
+def _options_for(files: list[Path], options: dict[str, Any]) -> dict[str, Any]:
+    """A format of one language is for a source and a target, and every other option for a file on its own."""
+    return {
+        name: value
+        for name, value in options.items()
+        if (name == "format" and value in ONE_LANGUAGE) == (len(files) == 2)
+    }
 
 
 def _languages(files: list[Path], source: str | None, target: str | None) -> tuple[str, str]:

@@ -36,7 +36,7 @@ def init_study(
     columns: list[str] | None = None,
     **file_options: str | bool | None,
 ) -> None:
-    """`columns` and `file_options` are settings of each file that holds both languages."""
+    """`columns` and `file_options` are settings of each file that they suit."""
     options: dict[str, Any] = {name: value for name, value in file_options.items() if value is not None}
     if columns:
         options["columns"] = [int(each) if each.isdecimal() else each for each in columns]

@@ -12,9 +12,10 @@ import pycountry
 from amortized_nmt.errors import UserError
 
 ROLES = ({"source", "src"}, {"target", "tgt", "trg"})
-_FILLERS = "|".join(["text", "sentence", "segment", "translation", *ROLES[0], *ROLES[1]])
+_FILLERS = "|".join(["texts?", "sentences?", "segments?", "translations?", *ROLES[0], *ROLES[1]])
 _FILLER = re.compile(rf"^(?:{_FILLERS})[ _.-]+|[ _.-]+(?:{_FILLERS})$")
 _LABEL = re.compile(r"\(?(.*?)\)?((?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*| \(.*\))", re.DOTALL)
+_WITH_REGIONS = re.compile(r"(?<![A-Za-z])([a-z]{2})[-_][A-Z]{2}[-_.]+([a-z]{2})[-_][A-Z]{2}(?![A-Za-z])")
 
 Places = tuple[int | None, int | None]
 
@@ -66,11 +67,15 @@ def is_title(label: str) -> bool:
 
 def language_pairs_in(file_name: str) -> list[tuple[str, str]]:
     """The (de, en) of news.de-en.tsv."""
-    return [pair for pair in _neighbours(file_name) if all(each in _major_languages() for each in pair)]
+    pairs = (pair for pair in _neighbours(file_name) if pair[0] != pair[1])
+    return [pair for pair in pairs if all(each in _major_languages() for each in pair)]
 
 
 def _neighbours(file_name: str) -> list[tuple[str, str]]:
-    return list(pairwise(re.findall(r"[^\W_]+", re.sub(r"\.\w+$", "", file_name.casefold()))))
+    stem = re.sub(
+        r"\.(?![a-z]{2,3}[_2][a-z]{2,3}$)\w+$", "", _WITH_REGIONS.sub(r"\1-\2", file_name).casefold()
+    )
+    return list(pairwise(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})2(?=[a-z]{2})", "-", stem))))
 
 
 class Languages:
@@ -124,6 +129,11 @@ class Languages:
             if all(map(self.names_side, pair, order))
         }
         return orders.pop() if len(orders) == 1 else None
+
+    def may_be_reversed_in(self, file_name: str) -> bool:
+        """As in train.ende.tsv, if the source is de. Two codes that are run together may also be a word."""
+        words = re.findall(r"[^\W_]+", file_name)
+        return any(self.names_side(word[:2], 1) and self.names_side(word[2:], 0) for word in words)
 
     def side_of_file(self, file_name: str) -> int | None:
         """0 for train.de-en.de, train.de.txt or german.txt, if the source is de."""

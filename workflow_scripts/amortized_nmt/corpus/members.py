@@ -43,7 +43,7 @@ class Documents:
         return candidates[0]
 
     def _candidates(self, file: CorpusFile) -> list[Document]:
-        option = "its `encoding`" if file.encoding else self._encoding_option
+        option = "its `encoding`" if file.encoding else f"{self._encoding_option}, if all the files have it"
         whole = Document(file, file.encoding or self._encoding, option)
         if not file.is_archive:
             return [whole]

@@ -19,7 +19,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress, log
 from amortized_nmt.settings.corpus_files import CorpusFile, Format, Reading
 
-_ONE_LANGUAGE: dict[Format, Callable[[Document], Iterator[Segment]]] = {
+ONE_LANGUAGE: dict[Format, Callable[[Document], Iterator[Segment]]] = {
     "text": read_text,
     "sgml": read_sgml,
     "iwslt_tags": read_tags,
@@ -60,11 +60,12 @@ def read_split(reading: Reading, encoding_option: str = ENCODING_SETTING) -> Ite
             raise UserError(f"{part[0].name} has no sentences")
 
 
-def read_two_files(paths: list[Path], encoding: str) -> Iterator[Pair]:
+def read_two_files(paths: list[Path], encoding: str, option: str = ENCODING_SETTING) -> Iterator[Pair]:
     """A source and a target file that have no settings of their own."""
-    source, target = (Document(CorpusFile(path=str(path)), encoding, ENCODING_SETTING) for path in paths)
-    if format_of_side(source) == format_of_side(target) == "text":
-        return read_pairs(paths[0], paths[1], encoding)  # the same pairs, sooner
+    source, target = (Document(CorpusFile(path=str(path)), encoding, option) for path in paths)
+    # A look at the first lines of a pipe would use them up.
+    if not all(map(Path.is_file, paths)) or format_of_side(source) == format_of_side(target) == "text":
+        return read_pairs(paths[0], paths[1], encoding, option)  # the same pairs, sooner
     return _paired(source, target)
 
 
@@ -93,13 +94,13 @@ def _paired(source: Document, target: Document) -> Iterator[Pair]:
 
 
 def _segments(document: Document, advice: str) -> Iterator[Segment]:
-    if (kind := format_of_side(document)) not in _ONE_LANGUAGE:
+    if (kind := format_of_side(document)) not in ONE_LANGUAGE:
         raise UserError(
             f"{document.name} is given for one language, but reads as {kind}. {advice}. "
-            "If each of its lines is a sentence, set `format: text`"
+            "If each of its lines is a sentence, with no header or quoting, set `format: text`"
         )
     _refuse_idle_options(document, kind)
-    return _ONE_LANGUAGE[kind](document)
+    return ONE_LANGUAGE[kind](document)
 
 
 def _bilingual(document: Document, languages: Languages) -> Iterator[Pair]:

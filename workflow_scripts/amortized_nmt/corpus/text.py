@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count, islice, zip_longest
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeVar
 
 from amortized_nmt.errors import UserError
@@ -55,7 +55,10 @@ def split_lines(stream: IO[bytes], name: str, encoding: str, option: str) -> Ite
             raise UserError(f"{name}, line 1: its lines seem to end in CR alone. Save it with LF or CRLF")
         line = raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
         if len(line) > MAX_LINE_CHARACTERS:
-            raise UserError(f"{name}, line {number}, is past the limit of {MAX_LINE_CHARACTERS:,} characters")
+            raise UserError(
+                f"{name}, line {number}, is past the limit of {MAX_LINE_CHARACTERS:,} characters"
+                + array_advice(line)
+            )
         # A CR left at the end would turn into CRLF when the line is written again.
         yield line.rstrip("\r")
 
@@ -64,6 +67,11 @@ def encoding_advice(encoding: str, option: str) -> str:
     return f"is not {encoding} text. Save it as UTF-8" + f", or name its encoding with {option}" * bool(
         option
     )
+
+
+def array_advice(line: str) -> str:
+    is_array = re.match(r"\s*\[\s*(\{|$)", line)
+    return ". For a JSON array, `jq -c '.[]'` converts it to JSON Lines" if is_array else ""
 
 
 def as_line(field: str, name: str, number: int) -> str:
@@ -79,6 +87,12 @@ def as_line(field: str, name: str, number: int) -> str:
 
 def _has_cr_line_endings(whole_file: str) -> bool:
     return whole_file.count("\r") > 1 or not whole_file.endswith("\r")
+
+
+def uncompressed_name(path: str) -> str:
+    """Without folders or the suffix of a compression."""
+    stored = PurePosixPath(path)
+    return stored.stem if stored.suffix.lower() in DECOMPRESSORS else stored.name
 
 
 def read_lines(path: Path, encoding: str = "utf-8", option: str = ENCODING_SETTING) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from amortized_nmt.corpus.formats.document import Document, Record
 from amortized_nmt.corpus.formats.unnamed import assumed_order, holds_no_sentences
 from amortized_nmt.corpus.languages import Languages, Places, find_roles
+from amortized_nmt.corpus.text import array_advice
 from amortized_nmt.errors import UserError
 
 _SAMPLE_LINES = 200
@@ -95,5 +96,6 @@ def _fields(line: str, number: int, document: Document) -> dict[str, Any]:
         if isinstance(value, dict):
             return value["translation"] if isinstance(value.get("translation"), dict) else value
         value = "this is no object"
-    advice = ". For an array, `jq -c '.[]'` converts it" if line.lstrip().startswith("[") else ""
-    raise document.mistake(number, f"JSON Lines has one whole object on each line ({value}){advice}")
+    raise document.mistake(
+        number, f"JSON Lines has one whole object on each line ({value}){array_advice(line)}"
+    )

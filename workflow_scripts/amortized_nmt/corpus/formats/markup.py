@@ -147,9 +147,15 @@ def _pieces(element: Element, document: Document) -> Iterator[str]:
                 yield chr(int(child.get("hex", ""), 16))
             except (ValueError, OverflowError):
                 raise document.mistake(child.sourceline, "a <cp> names no character") from None
-        elif name not in _CODES:
+        elif name not in _CODES and not _is_deleted(child):
             yield from _pieces(child, document)
         yield child.tail or ""
+
+
+def _is_deleted(element: Element) -> bool:
+    """Whether it is a tracked deletion, of Trados or of memoQ."""
+    kind, change = element.get("mtype"), (value for key, value in element.items() if key.endswith("}tctype"))
+    return kind == "x-sdl-deleted" or (kind == "x-mq-tc" and "del" in change)
 
 
 class Units:

@@ -5,6 +5,7 @@ from itertools import islice
 
 from amortized_nmt.corpus.formats.document import Document
 from amortized_nmt.corpus.formats.markup import root_name
+from amortized_nmt.corpus.formats.rows import QUOTED_CELL
 from amortized_nmt.corpus.formats.table import SEPARATORS
 from amortized_nmt.corpus.languages import is_title
 from amortized_nmt.errors import UserError
@@ -29,6 +30,7 @@ _BY_ROOT: dict[str | None, Format] = {
     "dataset": "wmt_xml",
     **dict.fromkeys(["mteval", "srcset", "refset", "tstset"], "sgml"),
 }
+_TELLING_LINES = 5  # fewer sentences may look like a table by chance
 _MARKUP_SUFFIXES = (".xml", ".sgm", ".sgml")
 _NOT_TEXT_SUFFIXES = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".parquet", ".arrow", ".zst", ".7z", ".rar")
 
@@ -64,6 +66,9 @@ def format_of_side(document: Document) -> Format:
         return _BY_ROOT.get(root, "text")
     if document.file_name.startswith("train.tags."):
         return "iwslt_tags" if re.match(r"\s*<(url|doc)\b", _first_lines(document)[0]) else "text"
+    if document.suffix == ".txt":
+        lines = _first_lines(document)
+        return "tsv" if len(lines) >= _TELLING_LINES and _all_have_tabs(lines) else "text"
     return named if named and _has_fields(document, named) else "text"
 
 
@@ -77,4 +82,18 @@ def _has_fields(document: Document, named: Format) -> bool:
         return all(re.fullmatch(r'\s*\{\s*".*\}\s*', line) for line in lines)
     separators = [each for each in SEPARATORS if 2 * sum(each in line for line in lines) > len(lines)]
     titles = (sum(is_title(cell.strip('"')) for cell in lines[0].split(each)) for each in separators)
-    return max(titles, default=0) > 1 or all("\t" in line.strip() for line in lines)
+    return max(titles, default=0) > 1 or _all_have_tabs(lines) or (named == "csv" and _are_cells(lines))
+
+
+def _all_have_tabs(lines: list[str]) -> bool:
+    return all("\t" in line.strip() for line in lines)
+
+
+def _are_cells(lines: list[str]) -> bool:
+    """Whether a CSV writer made them: it quotes each cell with a comma, and sets no space between cells."""
+    if len(lines) < _TELLING_LINES:
+        return False
+    marked = [line for line in lines if "," in line]
+    if marked and all(map(QUOTED_CELL.fullmatch, marked)):
+        return True
+    return any(all(re.search(f"{separator}(?! )", line) for line in lines) for separator in ",;")

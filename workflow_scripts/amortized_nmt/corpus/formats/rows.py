@@ -8,7 +8,7 @@ from typing import NamedTuple
 from amortized_nmt.corpus.formats.document import Document
 from amortized_nmt.corpus.text import MAX_LINE_CHARACTERS
 
-_QUOTED_CELL = re.compile(r'"(?:[^"]|"")+"')
+QUOTED_CELL = re.compile(r'"(?:[^"]|"")+"')
 _QUOTING_DOUBT = (
     "may have cells in quotation marks, as in CSV. Set `quoted` to true if so, or false if they are text"
 )
@@ -26,7 +26,7 @@ def looks_quoted(lines: list[str], separator: str) -> bool:
     """Whether a CSV writer made this TSV: it quotes every cell, or those whose own marks it has doubled."""
     cells = [cell for line in lines for cell in line.split(separator) if cell]
     marked = [cell for cell in cells if '"' in cell and cell != '""']
-    if not all(map(_QUOTED_CELL.fullmatch, marked)):
+    if not all(map(QUOTED_CELL.fullmatch, marked)):
         return False
     return any('""' in cell for cell in marked) or (len(lines) > 1 and len(marked) == len(cells) > 0)
 
@@ -42,7 +42,7 @@ def _bare_rows(lines: Iterable[str], separator: str, document: Document) -> Iter
         cells = line.split(separator)
         if watchful and '"' in line:
             marked = [cell for cell in cells if '"' in cell]
-            unsettled = unsettled and all(map(_QUOTED_CELL.fullmatch, marked))
+            unsettled = unsettled and all(map(QUOTED_CELL.fullmatch, marked))
             broken = len(cells) == 1 and line.count('"') % 2 and '"' in (line[0], line[-1])
             if broken or (unsettled and any('""' in cell for cell in marked)):
                 raise document.mistake(number, _QUOTING_DOUBT)

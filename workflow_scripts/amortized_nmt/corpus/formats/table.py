@@ -16,7 +16,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
 
 SEPARATORS = ("\t", ",", ";", "|")
-_SAMPLE_LINES, _HEADER_WITHIN_ROWS = 200, 10
+_SAMPLE_LINES, _HEADER_WITHIN_ROWS, _TITLE_WORDS = 200, 10, 4
 _CREDIT = re.compile(r"CC[- ]?(?:BY|0)|Attribution:|©")
 _SAY_WHICH = "Give the source's and the target's as `columns`, by title or by number from 1"
 
@@ -128,6 +128,7 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
     codes = _code_columns(rows, languages)
     cells = [cell for column, cell in enumerate(first) if column not in codes]
     titled = sum(map(is_title, cells)) > 1 or any(_names_either(cell, languages) for cell in cells)
+    titled |= not _numbered_columns(document) and _mention_both(cells, languages)
     if columns := _numbered_columns(document):
         if max(columns) >= max(len(cells) for _, cells in rows):
             raise document.mistake(number, f"there is no column {max(columns) + 1}")
@@ -160,6 +161,17 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
 
 def _names_either(cell: str, languages: Languages) -> bool:
     return any(languages.names_side(cell, side) for side in (0, 1))
+
+
+def _mention_both(cells: list[str], languages: Languages) -> bool:
+    """As "lang_en" and "German words/sentences" do: each in a short cell, which ends no sentence."""
+    titles = [re.findall(r"[^\W_]+", cell) for cell in cells if not cell.endswith((".", "?", "!"))]
+    mentions = [
+        {side for side in (0, 1) for word in words if languages.names_side(word, side)}
+        for words in titles
+        if len(words) <= _TITLE_WORDS
+    ]
+    return {0} in mentions and {1} in mentions
 
 
 def _is_code(cell: str, languages: Languages) -> bool:

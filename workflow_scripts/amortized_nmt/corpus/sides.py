@@ -1,0 +1,35 @@
+"""Refuse files whose names say that they are in the other language of the study."""
+
+from amortized_nmt.corpus.languages import Languages
+from amortized_nmt.corpus.text import uncompressed_name
+from amortized_nmt.errors import UserError
+from amortized_nmt.settings.corpus import Corpus
+from amortized_nmt.settings.corpus_files import CorpusFile, as_file
+
+_IF_NOT = "If the name misleads, set the file's `format`"
+
+
+def require_right_sides(corpus: Corpus) -> None:
+    """Exchanging `source` and `target` alone would give models that translate the other way."""
+    languages = Languages(corpus.source, corpus.target)
+
+    def named_side(file: CorpusFile) -> int | None:
+        return (
+            None if file.format else languages.side_of_file(uncompressed_name(file.member or file.file_name))
+        )
+
+    for split, parts in corpus.parts.items():
+        for part in parts:
+            if list(map(named_side, part)) == [1, 0]:
+                first, second = (file.member or file.file_name for file in part)
+                raise UserError(
+                    f"{split}: {first} and {second} seem swapped: the source, {corpus.source}, comes first. "
+                    + _IF_NOT
+                )
+    for side, (key, role) in enumerate([("monolingual", "source"), ("target_monolingual", "target")]):
+        for file in map(as_file, getattr(corpus, key)):
+            if named_side(file) == 1 - side:
+                raise UserError(
+                    f"{key} takes text in the {role} language, {languages.names[side]}, which "
+                    f"{file.member or file.file_name} seems not to be. {_IF_NOT}"
+                )
