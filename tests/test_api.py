@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import numpy
 import pytest
 import torch
 
@@ -86,6 +87,16 @@ def test_a_programs_own_defaults_for_torch_change_no_result(forward, reverse, li
         assert results(earlier) == results(amortized_nmt.load(forward.folder, reverse.folder)) == expected
 
 
+def test_numbers_and_devices_may_be_numpys_and_torchs(forward, reverse, lines):
+    loaded = amortized_nmt.load(forward.folder, reverse.folder, device=torch.device("cpu"))
+    assert loaded.translate(lines, numpy.int64(5), numpy.float32(0.5)) == loaded.translate(lines, 5, 0.5)
+
+
+def test_a_candidate_that_is_cut_is_named_by_its_source(forward, reverse, caplog):
+    amortized_nmt.load(forward.folder, reverse.folder).rerank(["a", "b"], [["c", "d"], ["The man " * 200]], 1)
+    assert "the candidates of source 2, line 1, has" in caplog.text
+
+
 def test_mistakes_are_named(forward, reverse):
     alone, pair = amortized_nmt.load(forward.folder), amortized_nmt.load(forward.folder, reverse.folder)
     for attempt, message in [
@@ -94,6 +105,14 @@ def test_mistakes_are_named(forward, reverse):
         (lambda: alone.translate(["a"], beam=0), "beam should be from 1"),
         (lambda: alone.translate(["a"], beam=2.0), "and whole"),
         (lambda: alone.translate(["a", None]), "line 2, should be a string"),
+        (lambda: alone.translate(None), "a list of sentences, not NoneType"),
+        (lambda: pair.translate(["a"], gamma="0.9"), "gamma should be a number"),
+        (lambda: pair.translate(["a"], gamma=numpy.ones(2)), "gamma should be a number"),
+        (lambda: pair.score(["a"], ["b"], 1, None), "lm_weight should be a number"),
+        (lambda: pair.rerank(["a"], [["b"]], None), "gamma should be a number"),
+        (lambda: pair.rerank(["a", "b"], [["c"], [None]], 1), "candidates of source 2, line 1"),
+        (lambda: amortized_nmt.load(None, reverse.folder), "path of its folder, not by None"),
+        (lambda: amortized_nmt.load(forward.folder, passes=0), "passes should be from 1"),
         (lambda: alone.score(["a"], ["b"]), "needs a reverse model"),
         (lambda: pair.score(["a"], ["b", "c"]), "1 sources, but translations for 2"),
         (lambda: pair.translate(["a"], gamma=1, lm_weight=1), "a language model"),

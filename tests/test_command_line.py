@@ -7,6 +7,7 @@ import pytest
 from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.settings.loading import load_study
 from amortized_nmt.tokens import best_candidate
+from corpora import as_sgml, saved
 from stock_fairseq import StockModel
 from tiny import assert_refused, command
 
@@ -28,7 +29,8 @@ def test_translate_gives_one_line_for_each(forward, lines, tmp_path):
 
 
 def test_reranking_picks_what_fairseqs_scores_pick(forward, reverse, lines, sources, tmp_path):
-    words = ["--beam", 6, "--reverse", reverse.folder, "--gamma", 0.9, "--nbest", tmp_path / "nbest"]
+    (tmp_path / "link").symlink_to(tmp_path / "nbest")
+    words = ["--beam", 6, "--reverse", reverse.folder, "--gamma", 0.9, "--nbest", tmp_path / "link"]
     done = cli("translate", forward.folder, *words, stdin="\n".join(lines[:8]).encode())
     back, expected = StockModel(reverse.folder), []
     for source, found in zip(sources, StockModel(forward.folder).generate(sources[:8], 6, 1), strict=False):
@@ -44,8 +46,9 @@ def test_reranking_picks_what_fairseqs_scores_pick(forward, reverse, lines, sour
     assert [found[0]["reward"] for found in lists] == pytest.approx(rewards, abs=1e-3)
 
 
-def test_score_prints_fairseqs_scores(forward, reverse, corpus, sources):
-    done = cli("score", "--forward", forward.folder, "--reverse", reverse.folder, *corpus.texts["test"])
+def test_score_prints_fairseqs_scores(forward, reverse, corpus, lines, sources, tmp_path):
+    files = saved(tmp_path, "test.de.sgm", as_sgml(lines)), corpus.texts["test"][1]
+    done = cli("score", "--forward", forward.folder, "--reverse", reverse.folder, *files)
     header, *rows = (line.split("\t") for line in done.stdout.splitlines())
     targets = forward.encode_translations(read_lines(corpus.texts["test"][1]), "")
     there, back = ([float(cell) for cell in column] for column in zip(*rows, strict=True))
@@ -119,6 +122,12 @@ def test_init_and_run_refuse(tmp_path):
         (["init", "new", *words, "--source", "en", "--target", "no"], "seem swapped"),
         (["init", "new", *words[:-1], "train.en"], "train.en has 3"),
         (["run", "new"], "new has no config.yaml"),
+        (
+            ["run", "new", "--configfile", "other.yaml"],
+            "no file other.yaml. Its path starts from the current",
+        ),
+        (["run", "new", "--config", "seeds=[1]", "teachers"], "takes key=value, not teachers"),
+        (["run", "new", "--config=q.form=plain"], "set q in a settings file"),
     ]:
         assert_refused(cli(*arguments, cwd=tmp_path), message)
     assert not (tmp_path / "new").exists()

@@ -5,18 +5,19 @@ import math
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
+from typing import SupportsFloat
 
 import torch
 
-from amortized_nmt.corpus.text import MAX_LINE_CHARACTERS, chunks
+from amortized_nmt.corpus.text import MAX_LINE_CHARACTERS, Item, chunks
 from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.rewards import with_all_rewards
 from amortized_nmt.models import Model
-from amortized_nmt.settings.values import MAX_BEAM
+from amortized_nmt.settings.values import MAX_BEAM, MAX_PASSES
 from amortized_nmt.tokens import best_candidate
 from amortized_nmt.translator import RERANKING_BEAM, Scored, Translator, precision_for, ranked
 
@@ -50,9 +51,13 @@ def load(
     """Open a model folder or an export. With `reverse`, it can also score and rerank."""
     if lm and not reverse:
         raise UserError("a language model is a third term of the reward: give `reverse` too")
-    if device not in ("auto", "cpu", "cuda"):
+    if (device := str(device)) not in ("auto", "cpu", "cuda"):  # it may be torch's own kind
         raise UserError(f"device should be auto, cpu or cuda, not {device}")
-    folders = [Path(folder) for folder in (model, reverse, lm) if folder]
+    given = [model, *filter(None, (reverse, lm))]
+    for folder in given:
+        if not folder or not isinstance(folder, str | os.PathLike):
+            raise UserError(f"a model is given by the path of its folder, not by {folder!r}")
+    folders, passes = list(map(Path, given)), None if passes is None else _whole("passes", passes, MAX_PASSES)
     return LoadedModel(Translator(folders, 1, device, precision_for(folders[0], precision), passes=passes))
 
 
@@ -77,13 +82,11 @@ class LoadedModel:
         gamma: float | None = None,
         lm_weight: float = 0,
     ) -> Iterator[str]:
-        """The same for any number of sentences, of which it holds 5,000 at most."""
-        self._require_models(gamma, lm_weight)
+        """The same for any number of sentences, of which it holds a chunk at a time."""
+        gamma, lm_weight = self._weights(gamma, lm_weight)
         beam = (1 if gamma is None else RERANKING_BEAM) if beam is None else beam
-        if not isinstance(beam, Integral) or not 1 <= beam <= MAX_BEAM:
-            raise UserError(f"beam should be from 1 to {MAX_BEAM:,}, and whole, not {beam!r}")
         translator, done = copy.copy(self._translator), 0
-        translator.set_beam(beam)
+        translator.set_beam(_whole("beam", beam, MAX_BEAM))
         if gamma is None:
             translator.reverse = translator.language = None
         for chunk in chunks(_checked(sentences, "sentences"), translator.chunk_size):
@@ -108,15 +111,22 @@ class LoadedModel:
         self, sources: Iterable[str], candidates: Iterable[Sequence[str]], gamma: float, lm_weight: float = 0
     ) -> list[list[Scored]]:
         """Each source's own list of translations, from the highest reward down."""
-        return self._scored(
-            sources, [list(_checked(own, "candidates")) for own in candidates], gamma, lm_weight
-        )
+        lists = [
+            list(_checked(own, _candidates_of(number)))
+            for number, own in enumerate(_listed(candidates, "candidates"), 1)
+        ]
+        return self._scored(sources, lists, _weight("gamma", gamma), lm_weight, several=True)
 
     @_torchs_own_defaults()
     def _scored(
-        self, sources: Iterable[str], lists: list[list[str]], gamma: float | None, lm_weight: float
+        self,
+        sources: Iterable[str],
+        lists: list[list[str]],
+        gamma: float | None,
+        lm_weight: float,
+        several: bool = False,
     ) -> list[list[Scored]]:
-        self._require_models(gamma, lm_weight, scoring=True)
+        gamma, lm_weight = self._weights(gamma, lm_weight, scoring=True)
         forward, reverse, language = (
             self._translator.forward,
             self._translator.reverse,
@@ -127,24 +137,57 @@ class LoadedModel:
         if len(tokens) != len(lists):
             raise UserError(f"there are {len(tokens):,} sources, but translations for {len(lists):,}")
         repeated = [source for source, own in zip(tokens, lists, strict=True) for _ in own]
-        outputs = forward.encode_translations((line for own in lists for line in own), "translations")
+        named = (
+            {_candidates_of(number): own for number, own in enumerate(lists, 1)}
+            if several
+            else {"translations": [only for (only,) in lists]}
+        )
+        outputs = [each for name, own in named.items() for each in forward.encode_translations(own, name)]
         found = iter(with_all_rewards(forward, reverse, language, repeated, outputs))
         return [ranked(own, list(islice(found, len(own))), gamma, lm_weight) for own in lists]
 
-    def _require_models(self, gamma: float | None, lm_weight: float, scoring: bool = False) -> None:
-        if not all(0 <= weight < math.inf for weight in (gamma or 0, lm_weight)):
-            raise UserError("gamma and lm_weight should be 0 or more")
+    def _weights(
+        self, gamma: float | None, lm_weight: float, scoring: bool = False
+    ) -> tuple[float | None, float]:
+        """As Python's own numbers, if the models that they weigh are loaded."""
+        gamma, lm_weight = None if gamma is None else _weight("gamma", gamma), _weight("lm_weight", lm_weight)
         if (scoring or gamma is not None) and not self._translator.reverse:
             raise UserError("this needs a reverse model: load(model, reverse)")
         if lm_weight and (gamma is None or not self._translator.language):
             raise UserError("lm_weight needs a gamma, and a language model: load(model, reverse, lm)")
+        return gamma, lm_weight
+
+
+def _whole(name: str, value: object, most: int) -> int:
+    """The kernels take Python's own integers, and a sweep over an array gives NumPy's."""
+    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        raise UserError(f"{name} should be from 1 to {most:,}, and whole, not {value!r}")
+    return int(value)
+
+
+def _weight(name: str, value: object) -> float:
+    with suppress(TypeError, ValueError):  # an array of several has no one value
+        if isinstance(value, SupportsFloat) and 0 <= float(value) < math.inf:
+            return float(value)
+    raise UserError(f"{name} should be a number, 0 or more, not {value!r}")
+
+
+def _candidates_of(number: int) -> str:
+    return f"the candidates of source {number}"
+
+
+def _listed(items: Iterable[Item], name: str) -> Iterable[Item]:
+    if isinstance(items, str):
+        raise UserError(f"{name} should be a list of sentences, not one string")
+    try:
+        return iter(items)
+    except TypeError:
+        raise UserError(f"{name} should be a list of sentences, not {type(items).__name__}") from None
 
 
 def _checked(lines: Iterable[str], name: str) -> Iterator[str]:
     """As the commands' reader gives them."""
-    if isinstance(lines, str):
-        raise UserError(f"{name} should be a list of sentences, not one string")
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(_listed(lines, name), 1):
         if not isinstance(line, str):
             raise UserError(f"{name}, line {number}, should be a string, not {type(line).__name__}")
         line = line.removeprefix("\ufeff").rstrip("\r\n")

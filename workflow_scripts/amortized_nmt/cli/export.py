@@ -14,5 +14,5 @@ def export(model: Path, output: Path, precision: str) -> None:
     results = model.resolve().parent.parent.parent  # of a model at models/seed<N>/<name>
     with tempfile.TemporaryDirectory() as scratch:
         convert(model, precision, converted := Path(scratch, "model"))
-        with_card(converted, results / "summary.json", results / "scores.tsv", output)
+        with_card(converted, results / "summary.json", results / "scores.tsv", output.resolve())
     log.info(f"wrote {output}; its README.md says how to run it")

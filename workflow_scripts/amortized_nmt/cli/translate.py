@@ -44,7 +44,7 @@ def translate(
     stream = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
     batches = as_they_come(decode_lines(stream, _INPUT, encoding, ENCODING_FLAG), translator.chunk_size)
     progress = Progress("sentences", total=None)
-    with publishing_text(nbest) if nbest else nullcontext() as nbest_file:
+    with publishing_text(nbest.resolve()) if nbest else nullcontext() as nbest_file:
         for batch in batches:
             for candidates in translator.search(batch, _INPUT, progress.done + 1, None if nbest else gamma):
                 winner = best_candidate(candidates, gamma, lm_weight or 0)

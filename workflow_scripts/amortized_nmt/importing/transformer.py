@@ -99,7 +99,7 @@ def import_checkpoint(
         "parameters": parameters,
         "method": {},
     }
-    with tempfile.TemporaryDirectory() as scratch, publishing(output) as draft:
+    with tempfile.TemporaryDirectory() as scratch, publishing(output.resolve()) as draft:
         vocabulary = Path(scratch, model_folder.VOCABULARY)
         listed, filters = (dict(zip(languages, each, strict=False)) for each in (dictionaries, allowed))
         write_dictionaries(vocabulary, segmenter, tokenising, listed, lowercase, filters)
