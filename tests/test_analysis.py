@@ -78,8 +78,11 @@ def test_a_student_costs_the_attempts_that_made_its_present_inputs(tmp_path):
         ("shard.2.b5.seed1", 20, True, {}),
         ("shard.2.b5.seed1", 1, True, {"took_over": True}),
         ("shard.1.b9.seed1", 1000, True, {}),  # of another beam
-        ("train.seed1", 100, False, {"threads": 2}),
-        ("train.seed1", 50, True, {"threads": 2}),
+        ("train.seed1", 1000, False, {"state": "a"}),  # thrown away by the next
+        ("train.seed1", 1000, False, {"state": "b"}),
+        ("train.seed1", 70, False, {"threads": 2, "state": "a"}),
+        ("train.seed1", 30, False, {"threads": 2}),  # of an earlier release
+        ("train.seed1", 50, True, {"threads": 2, "state": "a"}),
         ("train.seed1", 1000, False, {}),  # a rerun that made nothing
     ]
     for started, (job, seconds, finished, more) in enumerate(attempts):

@@ -222,6 +222,27 @@ def test_a_forecast_worked_out_by_hand():
     assert forecast.shards() == 23  # 22.2 hours
 
 
+def forecast_seconds(**changes):
+    study = load_study([ROOT / "studies" / "smoke.yaml"], changes)
+    sample = Sample("", 100_000, 20, 25, 1000, 0.01, 1, {"greedy": 0.01, "beam": 0.03, "bsr": 0.4})
+    return {stage.name: stage.seconds for stage in Forecast(study, sample, valid=100, tests=300).stages()}
+
+
+def test_a_forecast_counts_what_the_variants_of_q_need():
+    plain = forecast_seconds(systems=["q"])
+    variants = forecast_seconds(systems=["q_bsr", "q_ensemble"])
+    assert variants.keys() - plain.keys() == {"q_bsr", "q_ensemble", "pseudo_corpus: bsr"}
+    assert variants["q_bsr"] == plain["q"]
+    assert "q" not in variants
+    assert variants["trajectories"] > plain["trajectories"] + plain["teachers"] / 2
+    assert forecast_seconds(systems=["q_bsr"], q={"trace_decay": [0, 0.5]})["q"] == 2 * plain["q"]
+
+
+def test_a_forecast_counts_qs_wide_search_unless_bsr_makes_it():
+    alone, beside_kd = (forecast_seconds(systems=systems)["trajectories"] for systems in (["q"], ["q", "kd"]))
+    assert alone - beside_kd == pytest.approx(100_000 * 0.03 * 6 / 3)
+
+
 @pytest.mark.parametrize(
     ("limit", "minutes"), [("30:00", 30), ("4:00:00", 240), ("2-01:05:00", 2945), ("infinite", float("inf"))]
 )

@@ -46,7 +46,7 @@ def chrf_metric(settings: BleuForLanguage, references: list[str] | None = None, 
 
 
 def text_metrics(settings: BleuForLanguage, references: list[str] | None = None) -> dict[str, Metric]:
-    """TER is sacrebleu's default, which ignores case. Where words have no spaces, it counts characters."""
+    """TER is sacrebleu's default, which ignores case. Where words have no spaces, a Han character is one."""
     unspaced = _plain_code(settings.language) in ("zh", "ja")
     return {
         "bleu": bleu_metric(settings, references),

@@ -31,9 +31,11 @@ def preparation_costs(
 def _last_runs(folder: Path) -> dict[str, list[dict[str, Any]]]:
     """Of each job, the attempt that made its output, and the interrupted ones that led up to it."""
     runs: dict[str, list[dict[str, Any]]] = {}
-    under_way = defaultdict(list)
+    under_way: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for attempt in read_attempts(folder):
-        job = attempt["job"]
+        job, state = attempt["job"], attempt.get("state")
+        if state and any(each.get("state", state) != state for each in under_way[job]):
+            under_way[job].clear()  # their settings or inputs were others, so their work was thrown away
         under_way[job].append(attempt)
         if attempt["finished"]:
             own = under_way.pop(job)

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.schema import Study
 from amortized_nmt.settings.teachers import LanguageModel
-from amortized_nmt.settings.training import DirectReward, Optimisation
+from amortized_nmt.settings.training import DirectReward, Optimisation, QLearning
+from amortized_nmt.systems import Q_VARIANTS
 
 # An update's cost in likelihood updates, and a stored candidate's size, as measured on Multi30k.
 _IL_UPDATE, _IL_OWN_PREFIXES, _Q_UPDATE = 2.8, 1.0, 1.2
@@ -63,27 +65,33 @@ class Forecast:
         if study.language_model:
             yield self._language_model(study.language_model)
         yield self._search("tune", self.valid, "bsr", sum(study.rerank.beam), widest)
-        kinds = {kind for point in study.q for kind in point.stored_kinds} if "q" in study.models else set()
+        q_points = self._q_points()
+        learners = list(chain(*q_points.values()))
+        kinds = {kind for point in learners for kind in point.stored_kinds}
         widths = {"bsr": widest, "beam": study.search.baseline_beam}
         for name in sorted({*study.pseudo_corpora, *({"bsr"} & kinds)}, reverse=True):
             sources = self._sources if name in study.pseudo_corpora else sample.pairs
             yield self._search(f"pseudo_corpus: {name}", sources, name, widths[name], widths[name])
         if kinds:
-            wide = {point.wide_beam for point in study.q if point.shares.teacher_wide_beam} - {widest}
+            wide = {point.wide_beam for point in learners if point.shares.teacher_wide_beam}
+            wide -= {widest} if "bsr" in {*study.pseudo_corpora, *kinds} else set()  # BSR's search serves
             beams = sum(wide) + 6 * ("teacher_beam" in kinds) + 10 * ("ensemble" in kinds)
             searched = self._search("trajectories", sample.pairs, "beam", beams, widths["beam"])
             scoring = 2 * len(kinds) * sample.pairs * sample.search_seconds["greedy"]
             partner = self._training(study.training) / len(study.seeds) * ("ensemble" in kinds)
             steps = 2 * len(kinds) * sample.pairs * sample.target_length * _STEP_BYTES
             yield Stage("trajectories", searched.seconds + scoring + partner, searched.stored_bytes + steps)
-        students = {*study.models, *(["kd"] if "il" in study.models else [])}
+        students = {*study.models, *q_points, *(["kd"] if "il" in study.models else [])}
         distilling = [self._training(each.training, self._size(each.model)) for each in study.kd]
         grids = {
             **dict.fromkeys(("kd", "kd_beam"), distilling),
             "il": [
                 self._training(each.training, _IL_UPDATE + each.p * _IL_OWN_PREFIXES) for each in study.il
             ],
-            "q": [self._training(each.training, _Q_UPDATE) for each in study.q],
+            **{
+                name: [self._training(each.training, _Q_UPDATE) for each in points]
+                for name, points in q_points.items()
+            },
             "rl": [self._training(each.training) + self._rollouts(each) for each in study.rl],
         }
         for name, points in grids.items():
@@ -94,6 +102,14 @@ class Forecast:
         sentences = self.valid + self.tests + 5 * min(self.tests, study.evaluation.speed_sentences)
         seconds = (sample.search_seconds.get(name, sample.search_seconds["beam"]) for name in study.systems)
         yield Stage("evaluate", sentences * sum(seconds), 0)
+
+    def _q_points(self) -> dict[str, list[QLearning]]:
+        """Those that are trained. A variant has only q's chosen point, taken here to be the first."""
+        study = self.study
+        own = {"q": study.q} if "q" in (*study.models, *study.grids) else {}
+        return own | {
+            name: list(study.grid(name).values())[:1] for name in study.models if name in Q_VARIANTS
+        }
 
     @property
     def _sources(self) -> int:

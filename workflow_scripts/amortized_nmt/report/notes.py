@@ -71,7 +71,7 @@ def learned_metrics_off_note(*studies: Results) -> str:
 
 def overlap_note(results: Results) -> str:
     corpus = results.summary.get("settings", {}).get("corpus", {})
-    drawn = corpus and not corpus.get("synthetic") and not corpus.get("test") and _has_given_teachers(results)
+    drawn = corpus and not results.is_synthetic and not corpus.get("test") and _has_given_teachers(results)
     warning = "The test set is from the corpus. If the given teachers learned from it, scores are inflated."
     return joined(warning * bool(drawn), _late_sets_note(results))
 

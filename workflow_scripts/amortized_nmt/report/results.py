@@ -75,8 +75,13 @@ class Results:
         return {model["name"]: model["method"] for model in self.summary["models"]}
 
     @property
+    def is_synthetic(self) -> bool:
+        """An earlier release's summary denies it if all of that corpus's settings were the defaults."""
+        return self.summary["synthetic"] or "synthetic" in self.summary.get("settings", {}).get("corpus", {})
+
+    @property
     def data_name(self) -> str:
-        synthetic = ", synthetic data" if self.summary["synthetic"] else ""
+        synthetic = ", synthetic data" if self.is_synthetic else ""
         return f"{self.summary['study']} ({self.summary['source']} → {self.summary['target']}{synthetic})"
 
     @property

@@ -18,7 +18,7 @@ from amortized_nmt.stored.atomic import read_json, write_json
 FORMAT_VERSION = 1
 _SAVE_SECONDS = 30  # what a killed job can leave uncounted
 
-NOTES: dict[str, bool] = {}
+NOTES: dict[str, bool | str] = {}
 """What this process's job adds to its record."""
 
 

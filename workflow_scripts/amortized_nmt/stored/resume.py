@@ -35,6 +35,7 @@ def run_resumably(folder: Path, key: str, output: Path, work: Callable[[Path], N
     """
     kept, keeps = folder / key / _FINISHED, _KEEPING_VARIABLE in os.environ
     with locked(folder.with_name(f"{folder.name}.lock"), f"waiting for another job that is using {folder}"):
+        costs.NOTES["state"] = key
         for stale in folder.glob("*"):
             if stale.name != key or (kept.exists() and not keeps):
                 shutil.rmtree(stale)

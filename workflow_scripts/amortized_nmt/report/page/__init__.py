@@ -17,7 +17,7 @@ def study_page(results: Results, sections: list[Section]) -> str:
     return _render(
         "study.html",
         title=results.data_name,
-        synthetic=[results.summary["study"]] * results.summary["synthetic"],
+        synthetic=[results.summary["study"]] * results.is_synthetic,
         sections=sections,
         systems={name: system_named(name) for name in results.systems},
         styles=styles_of(results),
@@ -29,7 +29,7 @@ def studies_page(studies: list[Results], sections: list[Section]) -> str:
     return _render(
         "studies.html",
         title=", ".join(dict.fromkeys(study.summary["study"] for study in studies)),
-        synthetic=[study.summary["study"] for study in studies if study.summary["synthetic"]],
+        synthetic=[study.summary["study"] for study in studies if study.is_synthetic],
         sections=sections,
         metrics_off=learned_metrics_off_note(*studies),
     )

@@ -6,6 +6,7 @@ from amortized_nmt.report import notes
 from amortized_nmt.report.cells import LEARNED_METRICS, METRIC_NAMES, score_cell
 from amortized_nmt.report.results import Results
 from amortized_nmt.report.table import Table
+from amortized_nmt.systems import Q_VARIANTS
 
 _MAIN_COLUMNS = {  # heading, format, and whether the interval is shown
     "bleu": ("BLEU", ".2f", True),
@@ -95,12 +96,16 @@ def break_even(results: Results) -> Table:
         sentences = f"{math.ceil(round(seconds / (bsr - own), 6)):,}" if own < bsr else "never"
         hours = (f"{each / 3600:,.3f}" for each in (seconds, 1e6 * own, 1e6 * bsr))
         rows.append([system, f"{unit}-hours", *hours, sentences])
-    unknown = ", ".join(system for system in timed if system not in (*preparation, *_NOT_STUDENTS))
+    unknown = ", ".join(
+        system for system in timed if system not in (*preparation, *_NOT_STUDENTS, *Q_VARIANTS)
+    )
     note = notes.joined(
         "Break-even is how many sentences a student must translate in bsr's place to save what it cost to "
         "make: its pseudo-corpus, trajectories, every grid point and the model it starts from, but not the "
         "two teachers or tuning. It compares cost alone, whatever the quality. "
         f"{notes.seeds_note(results)} {notes.devices_note(results)}" * bool(rows),
+        "A variant of q has no break-even: it is a question about q, not a model to ship."
+        * any(system in Q_VARIANTS for system in timed),
         f"Break-even is left out for {unknown}: what each cost is not fully on record, or was not all spent "
         "on the kind of device that timed bsr." * bool(unknown),
     )

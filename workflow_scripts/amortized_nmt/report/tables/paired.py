@@ -35,7 +35,8 @@ def paired(results: Results, metric: str) -> Table | None:
         *(_MARK_NOTES[baseline] for baseline in baselines),
         "A lower TER is better." * (metric == "ter"),
         notes.seed_deviation_note(results),
-        f"{notes.intervals_note(results)} Tests are paired by sentence, and not corrected for their number."
+        f"{notes.intervals_note(results)} Tests are paired by sentence, and not corrected for their number. "
+        "Their p is sacrebleu's, in effect one-sided: it can be below 0.05 while the interval holds 0."
         if baselines
         else f"{notes.seeds_note(results)} There is no test: it needs beam or bsr, and one more system.",
         notes.reward_note(results) * (metric == "reward"),
