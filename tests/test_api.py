@@ -109,7 +109,6 @@ def test_mistakes_are_named(forward, reverse):
         (lambda: pair.translate(["a"], gamma="0.9"), "gamma should be a number"),
         (lambda: pair.translate(["a"], gamma=numpy.ones(2)), "gamma should be a number"),
         (lambda: pair.score(["a"], ["b"], 1, None), "lm_weight should be a number"),
-        (lambda: pair.rerank(["a"], [["b"]], None), "gamma should be a number"),
         (lambda: pair.rerank(["a", "b"], [["c"], [None]], 1), "candidates of source 2, line 1"),
         (lambda: amortized_nmt.load(None, reverse.folder), "path of its folder, not by None"),
         (lambda: amortized_nmt.load(forward.folder, passes=0), "passes should be from 1"),

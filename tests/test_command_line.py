@@ -57,6 +57,21 @@ def test_score_prints_fairseqs_scores(forward, reverse, corpus, lines, sources, 
     assert back == pytest.approx(StockModel(reverse.folder).score(targets, sources, 8), abs=1e-3)
 
 
+def test_score_takes_any_lines_for_text(forward, reverse, tmp_path):
+    file = saved(tmp_path, "tabs.txt", "Der\tMann\n" * 6)
+    done = cli(
+        "score",
+        "--forward",
+        forward.folder,
+        "--reverse",
+        reverse.folder,
+        file,
+        "/dev/stdin",
+        stdin=b"A\n" * 6,
+    )
+    assert len(done.stdout.splitlines()) == 7
+
+
 def test_score_prints_nothing_for_misaligned_files(forward, reverse, corpus):
     files = corpus.texts["test"][0], corpus.texts["valid"][1]
     done = cli("score", "--forward", forward.folder, "--reverse", reverse.folder, *files)

@@ -81,6 +81,7 @@ def test_a_description_has_no_folder_or_password(tmp_path):
         ("train: a\n  test: [english.txt, norwegian.txt]", "test: english.txt and"),
         ("train: a\n  more_tests: {flores: [dev.eng_Latn, dev.nor_Latn]}", "flores: dev.eng_Latn and"),
         ("train: [{path: a.zip, member: b/c.en}, {path: a.zip, member: b/c.no}]", "b/c.en and b/c.no"),
+        ("train: [{path: a.en.sgm.txt, format: sgml}, a.no]", "seem swapped"),
         ("train: a\n  monolingual: news.en", "source language, no, which news.en"),
         ("train: a\n  target_monolingual: [a.en, b.no]", "target language, en, which b.no"),
     ],
@@ -91,7 +92,8 @@ def test_files_named_for_the_other_language_are_refused(tmp_path, text, message)
 
 
 @pytest.mark.parametrize(
-    "split", ["[a.en-no.no, a.en-no.en]", "[to.en.src, to.en.ref]", "[{path: a.en, format: text}, a.no]"]
+    "split",
+    ["[a.en-no.no, a.en-no.en]", "[a.en-no, a.no-en]", "[to.en.src, to.no.ref]\n  monolingual: to.en.src"],
 )
-def test_a_name_that_leaves_doubt_or_is_overruled_passes(tmp_path, split):
+def test_a_name_that_leaves_doubt_passes(tmp_path, split):
     assert require_right_sides(corpus_with(tmp_path, f"train: {split}")) is None

@@ -152,6 +152,7 @@ def test_other_spellings_of_an_order_are_followed(tmp_path, name):
     [
         ("c.tsv", "lang_en\tlang_de"),
         ("c.tsv", "English words/sentences\tGerman words/sentences"),
+        ("wmt14engdeu.tsv", "Hi\tHallo"),
         ("c.ende.tsv", "Hi\tHallo"),
     ],
 )
@@ -160,10 +161,16 @@ def test_a_hint_of_the_other_order_is_not_passed_over(tmp_path, name, first):
         read(saved(tmp_path, name, f"{first}\nGood day\tGuten Tag\n"))
 
 
-def test_titles_may_be_plural_and_sentences_may_name_languages(tmp_path):
-    assert read(saved(tmp_path, "c.csv", "English sentences,German sentences\nYes,Ja\n")) == [("Ja", "Yes")]
-    pair = ("Ich spreche Deutsch.", "I speak English.")
-    assert read(saved(tmp_path, "c.tsv", "\t".join(pair))) == [pair]
+@pytest.mark.parametrize(
+    "pair", [("Ich spreche Deutsch.", "Hablo Spanish."), ("Es regnet", "Llueve de nuevo")]
+)
+def test_a_first_sentence_may_name_languages(tmp_path, pair):
+    assert read(saved(tmp_path, "c.tsv", "\t".join(pair)), "de", "es") == [pair]
+
+
+def test_two_regions_of_one_language_in_a_name_leave_doubt(tmp_path):
+    with pytest.raises(UserError, match="as `columns`"):
+        read(saved(tmp_path, "c.pt-PT_pt-BR.tsv", "comboio\ttrem\n"), "pt-BR", "pt-PT")
 
 
 def test_parts_follow_in_order_with_their_own_replacements(tmp_path):

@@ -60,8 +60,10 @@ def test_a_format_of_one_language_goes_to_the_pairs_of_files(tmp_path):
     given = {"source": "de", "target": "en", "train": [pair], "test": [written(tmp_path, "tsv", PAIRS)]}
     with pytest.raises(UserError, match="reads as tsv"):
         initialised(tmp_path, **given)
-    parts = initialised(tmp_path, **given, format="text").corpus.parts
-    assert [file.format for (part,) in parts.values() for file in part] == ["text", "text", None]
+    with pytest.raises(UserError, match="seem swapped"):
+        initialised(tmp_path, **given | {"train": [pair[::-1]]}, format="text")
+    corpus = initialised(tmp_path, **given, monolingual=pair[:1], format="text").corpus
+    assert [file.format for _, file in corpus.keyed_files()] == ["text", "text", None, "text"]
 
 
 def test_a_name_with_regions_gives_the_languages(tmp_path):

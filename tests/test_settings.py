@@ -46,6 +46,11 @@ def test_numbers_are_decimal_however_they_are_grouped(tmp_path):
     )
 
 
+def test_a_time_limit_may_be_in_hours(tmp_path):
+    study = load(tmp_path, BASE + "resources: {training_minutes: 12:00:00}\nslurm: {most_minutes: 4:30}")
+    assert (study.resources.training_minutes, study.slurm.most_minutes) == (720, 270)
+
+
 @pytest.mark.parametrize("off", ["false", "off", "null"])
 def test_off_turns_nothing_on(tmp_path, off):
     text = f"nat: {off}\nlanguage_model: {off}\nslurm: {{qos: {off}}}\n"
@@ -69,6 +74,7 @@ def test_an_empty_heading_keeps_an_earlier_block_and_null_clears_it(tmp_path):
 def test_values_on_the_command_line_mean_what_they_do_in_a_file(tmp_path):
     lines = {
         "language_model": "true",
+        "evaluation": "{comet: off, bleurt: ~}",
         "cleaning": "{max_length_ratio: null, drop_duplicates: true}",
         "corpus": "{valid: {path: a.csv, columns: [2, 1], replace: {x: 'null'}}, folder: 7}",
     }
@@ -93,7 +99,7 @@ def test_values_on_the_command_line_mean_what_they_do_in_a_file(tmp_path):
         ("rerank:\n  beam: [5, 5]", "line 4: rerank.beam: lists 5 twice"),
         ("rerank:\n  beam: 5000", "line 4: rerank.beam.*1000"),
         ("model:\n  heads: 3", r"line 3: model: width \(512\) must be"),
-        ("resources: {training_minutes: 12:00:00}", "line 3: resources.training_minutes: .*'12:00:00'"),
+        ("resources: {training_minutes: 0:30:30}", "line 3: resources.training_minutes: .*'0:30:30'"),
         ("teachers: {forward: ~no-such-user/f, reverse: r}", "line 3: teachers.forward: ~no-such-user/f"),
         ("seeds: [0]", "line 3: seeds"),
         ("systems: [greedy, bsrr]", "line 3: systems: has no system bsrr"),

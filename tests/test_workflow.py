@@ -191,7 +191,6 @@ def test_a_missing_tokeniser_stops_before_any_job(study):
     ("words", "wanted", "unwanted"),
     [
         (["data"], "binarize", "train_teacher"),
-        (["teachers"], "train_teacher", "search"),
         (["tune"], "tune_reranking", "scatter"),
         (["pseudo_corpus"], "gather", "distil"),
         (["kd"], "distil", "decode_student"),
@@ -210,6 +209,7 @@ def test_a_missing_tokeniser_stops_before_any_job(study):
         (["--config", "evaluation={comet: some/name}"], "learned_metric", "convert"),
         (["evaluate"], "scores", "build_report"),
         (["fetch", "--configfile", ROOT / "studies" / "multi30k.yaml"], "download", "synthesize"),
+        (["--config=slurm.partition=one,two", "teachers"], "train_teacher", "search"),
         (["--config", "systems=[greedy,bsr]"], "build_report", "scatter"),
     ],
 )

@@ -115,7 +115,7 @@ class LoadedModel:
             list(_checked(own, _candidates_of(number)))
             for number, own in enumerate(_listed(candidates, "candidates"), 1)
         ]
-        return self._scored(sources, lists, _weight("gamma", gamma), lm_weight, several=True)
+        return self._scored(sources, lists, gamma, lm_weight, several=True)
 
     @_torchs_own_defaults()
     def _scored(

@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from amortized_nmt.corpus.holding_out import draw
-from amortized_nmt.corpus.languages import language_pairs_in
+from amortized_nmt.corpus.languages import language_pairs_in, last_name_part
 from amortized_nmt.corpus.reading import ONE_LANGUAGE, read_monolingual, read_split
 from amortized_nmt.corpus.sides import require_right_sides
-from amortized_nmt.corpus.text import DECOMPRESSORS, ENCODING_FLAG, Pair
+from amortized_nmt.corpus.text import ENCODING_FLAG, Pair
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress
 from amortized_nmt.settings.corpus import Corpus
 from amortized_nmt.settings.corpus_files import Part, Reading, as_file
 
-_FORMAT_SUFFIXES = {*DECOMPRESSORS, ".txt", ".sgm", ".sgml", ".xml"}
 _NOT_LANGUAGES = {"src", "tgt", "trg", "ref", "raw", "tok", "bpe", "dev", "val", "tst"}
 _NOT_LANGUAGES |= {"tsv", "csv", "tmx", "xlf", "zip", "tar", "tgz"}
 
@@ -40,18 +39,20 @@ class GivenCorpus:
         for file in chain(*every_part, monolingual):
             if file.exists() and not file.is_file():
                 raise UserError(f"{file} is a folder or a pipe. A study needs files that it can read again")
-        if idle := options.keys() - {name for files in every_part for name in _options_for(files, options)}:
+        of_one = {"format": options["format"]} if options.get("format") in ONE_LANGUAGE else {}
+        of_both = {name: value for name, value in options.items() if name not in of_one}
+        if of_both and all(len(files) == 2 for files in every_part):
             raise UserError(
-                f"--{min(idle)} is for a file that holds both languages, and two files are a source and a "
+                f"--{min(of_both)} is for a file that holds both languages, and two files are a source and a "
                 "target. For two that each hold both, repeat the option: --train FILE --train FILE"
             )
         source, target = _languages(splits["train"][0], source, target)
         self.settings: dict[str, Any] = {"source": source, "target": target, "encoding": encoding}
         for split, parts in splits.items():
-            entries = [_entry(files, options) for files in parts]
+            entries = [_entry(files, of_one if len(files) == 2 else of_both) for files in parts]
             self.settings[split] = entries[0] if len(entries) == 1 else entries
         if monolingual:
-            self.settings["monolingual"] = [str(file.absolute()) for file in monolingual]
+            self.settings["monolingual"] = _entry(monolingual, of_one)
 
     @staticmethod
     def read_through(corpus: Corpus) -> int:
@@ -83,17 +84,8 @@ def _counted(pairs: Iterator[Pair], progress: Progress) -> Iterator[Pair]:
 
 
 def _entry(files: list[Path], options: dict[str, Any]) -> list[Any]:
-    paths, own = [str(file.absolute()) for file in files], _options_for(files, options)
-    return [{"path": path, **own} if own else path for path in paths]
-
-
-def _options_for(files: list[Path], options: dict[str, Any]) -> dict[str, Any]:
-    """A format of one language is for a source and a target, and every other option for a file on its own."""
-    return {
-        name: value
-        for name, value in options.items()
-        if (name == "format" and value in ONE_LANGUAGE) == (len(files) == 2)
-    }
+    paths = [str(file.absolute()) for file in files]
+    return [{"path": path, **options} if options else path for path in paths]
 
 
 def _languages(files: list[Path], source: str | None, target: str | None) -> tuple[str, str]:
@@ -113,7 +105,6 @@ def _languages(files: list[Path], source: str | None, target: str | None) -> tup
 
 def _language_of(file: Path) -> str | None:
     """The `de` of train.de, train.de.gz or test.de.sgm."""
-    while file.suffix.lower() in _FORMAT_SUFFIXES:
-        file = file.with_suffix("")
-    code = file.suffix[1:]
-    return code if re.fullmatch("[a-z]{2,3}", code) and code not in _NOT_LANGUAGES else None
+    code = last_name_part(file.name)
+    is_code = re.fullmatch("[a-z]{2,3}", code) and code not in _NOT_LANGUAGES
+    return code if is_code and f".{code}" in file.suffixes else None

@@ -1,6 +1,7 @@
 """`amortized-nmt run`."""
 
 import contextlib
+import json
 import logging
 import os
 import re
@@ -51,16 +52,20 @@ def _with_checked_settings(words: list[str]) -> Iterator[str]:
         if value and option in ("--configfile", "--configfiles") and not Path(value).is_file():
             raise UserError(f"{option}: there is no file {value}. Its path starts from the current folder")
         yield lead + (_nested(value) if value and option in ("-C", "--config") else value)
+        if lead.endswith("="):  # which takes this one value
+            option = ""
 
 
 def _nested(setting: str) -> str:
-    """training.dropout=0.1 becomes training={dropout: 0.1}."""
+    """training.dropout=0.1 becomes training={dropout: "0.1"}."""
     key, equals, value = setting.partition("=")
     if not equals or not re.fullmatch(r"[A-Za-z_][\w-]*(\.[\w-]+)*", key):
         raise UserError(f"--config takes key=value, not {setting}. Targets go before it")
     block, *inner = key.split(".")
     if len(block) == 1:
         raise UserError(f"Snakemake's --config takes no key of one letter: set {block} in a settings file")
+    if inner and not value.startswith(("[", "{", '"', "'")):
+        value = json.dumps(value, ensure_ascii=False)  # a comma or # in it is text
     for name in reversed(inner):
         value = f"{{{name}: {value}}}"
     return f"{block}={value}"

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from amortized_nmt.corpus.reading import read_two_files
+from amortized_nmt.corpus.reading import read_lines_or_segments
 from amortized_nmt.corpus.text import ENCODING_FLAG, chunks, read_pairs, writing_pairs
 from amortized_nmt.evaluation.metrics import REWARD_PARTS
 from amortized_nmt.evaluation.rewards import with_all_rewards
@@ -30,7 +30,7 @@ def score(
         # Misaligned files must fail before any score is printed, and a pipe can be read only once.
         copies, total = (Path(scratch, "sources"), Path(scratch, "translations")), 0
         with writing_pairs(*copies) as write:
-            for pair in read_two_files([sources, translations], encoding, ENCODING_FLAG):
+            for pair in read_lines_or_segments([sources, translations], encoding, ENCODING_FLAG):
                 write(pair)
                 total += 1
         progress = Progress("sentences", total)

@@ -5,17 +5,22 @@ import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import pycountry
 
+from amortized_nmt.corpus.text import DECOMPRESSORS
 from amortized_nmt.errors import UserError
 
 ROLES = ({"source", "src"}, {"target", "tgt", "trg"})
-_FILLERS = "|".join(["texts?", "sentences?", "segments?", "translations?", *ROLES[0], *ROLES[1]])
+_FILLERS = "|".join(["text", "sentence", "segment", "translation", *ROLES[0], *ROLES[1]])
 _FILLER = re.compile(rf"^(?:{_FILLERS})[ _.-]+|[ _.-]+(?:{_FILLERS})$")
 _LABEL = re.compile(r"\(?(.*?)\)?((?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*| \(.*\))", re.DOTALL)
-_WITH_REGIONS = re.compile(r"(?<![A-Za-z])([a-z]{2})[-_][A-Z]{2}[-_.]+([a-z]{2})[-_][A-Z]{2}(?![A-Za-z])")
+_WITH_REGIONS = re.compile(
+    r"(?<![A-Za-z])([a-z]{2})[-_][A-Z]{2}[-_.]+(?!\1)([a-z]{2})[-_][A-Z]{2}(?![A-Za-z])"
+)
+_FORMAT_SUFFIXES = {*DECOMPRESSORS, ".txt", ".sgm", ".sgml", ".xml"}
 
 Places = tuple[int | None, int | None]
 
@@ -67,8 +72,15 @@ def is_title(label: str) -> bool:
 
 def language_pairs_in(file_name: str) -> list[tuple[str, str]]:
     """The (de, en) of news.de-en.tsv."""
-    pairs = (pair for pair in _neighbours(file_name) if pair[0] != pair[1])
-    return [pair for pair in pairs if all(each in _major_languages() for each in pair)]
+    return [pair for pair in _neighbours(file_name) if all(each in _major_languages() for each in pair)]
+
+
+def last_name_part(path: str) -> str:
+    """The `de` of train.de, train.de.gz, test.de.sgm or de.txt."""
+    name = PurePosixPath(path)
+    while name.suffix.lower() in _FORMAT_SUFFIXES:
+        name = name.with_suffix("")
+    return name.name.rpartition(".")[2]
 
 
 def _neighbours(file_name: str) -> list[tuple[str, str]]:
@@ -132,8 +144,10 @@ class Languages:
 
     def may_be_reversed_in(self, file_name: str) -> bool:
         """As in train.ende.tsv, if the source is de. Two codes that are run together may also be a word."""
-        words = re.findall(r"[^\W_]+", file_name)
-        return any(self.names_side(word[:2], 1) and self.names_side(word[2:], 0) for word in words)
+        halves = (
+            (word[: len(word) // 2], word[len(word) // 2 :]) for word in re.findall("[A-Za-z]+", file_name)
+        )
+        return any(self.names_side(first, 1) and self.names_side(second, 0) for first, second in halves)
 
     def side_of_file(self, file_name: str) -> int | None:
         """0 for train.de-en.de, train.de.txt or german.txt, if the source is de."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from amortized_nmt.corpus.formats.document import Document, Record, Segment
 from amortized_nmt.corpus.formats.json_lines import read_json_lines
 from amortized_nmt.corpus.formats.plain import read_tags, read_text
-from amortized_nmt.corpus.formats.recognition import format_alone, format_of_side
+from amortized_nmt.corpus.formats.recognition import format_alone, format_of_side, is_sgml
 from amortized_nmt.corpus.formats.sgml import read_sgml
 from amortized_nmt.corpus.formats.table import read_csv, read_tsv
 from amortized_nmt.corpus.formats.tmx import read_tmx
@@ -60,13 +60,21 @@ def read_split(reading: Reading, encoding_option: str = ENCODING_SETTING) -> Ite
             raise UserError(f"{part[0].name} has no sentences")
 
 
-def read_two_files(paths: list[Path], encoding: str, option: str = ENCODING_SETTING) -> Iterator[Pair]:
+def read_two_files(paths: list[Path], encoding: str) -> Iterator[Pair]:
     """A source and a target file that have no settings of their own."""
-    source, target = (Document(CorpusFile(path=str(path)), encoding, option) for path in paths)
-    # A look at the first lines of a pipe would use them up.
-    if not all(map(Path.is_file, paths)) or format_of_side(source) == format_of_side(target) == "text":
-        return read_pairs(paths[0], paths[1], encoding, option)  # the same pairs, sooner
+    source, target = (Document(CorpusFile(path=str(path)), encoding, ENCODING_SETTING) for path in paths)
+    if format_of_side(source) == format_of_side(target) == "text":
+        return read_pairs(paths[0], paths[1], encoding)  # the same pairs, sooner
     return _paired(source, target)
+
+
+def read_lines_or_segments(paths: list[Path], encoding: str, option: str) -> Iterator[Pair]:
+    """For a command, which has no settings to overrule a guess: whatever is not SGML is a sentence a line."""
+
+    def document(path: Path, kind: Format | None = None) -> Document:
+        return Document(CorpusFile(path=str(path), format=kind), encoding, option)
+
+    return _paired(*(document(path, "sgml" if is_sgml(document(path)) else "text") for path in paths))
 
 
 def read_monolingual(reading: Reading, side: int, encoding_option: str = ENCODING_SETTING) -> Iterator[str]:
@@ -97,7 +105,8 @@ def _segments(document: Document, advice: str) -> Iterator[Segment]:
     if (kind := format_of_side(document)) not in ONE_LANGUAGE:
         raise UserError(
             f"{document.name} is given for one language, but reads as {kind}. {advice}. "
-            "If each of its lines is a sentence, with no header or quoting, set `format: text`"
+            "If each of its lines is a sentence, with no header or quoting, set `format: text`, "
+            "which in `init` is --format text"
         )
     _refuse_idle_options(document, kind)
     return ONE_LANGUAGE[kind](document)

@@ -1,12 +1,11 @@
 """Refuse files whose names say that they are in the other language of the study."""
 
-from amortized_nmt.corpus.languages import Languages
-from amortized_nmt.corpus.text import uncompressed_name
+from amortized_nmt.corpus.languages import Languages, last_name_part
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus import Corpus
 from amortized_nmt.settings.corpus_files import CorpusFile, as_file
 
-_IF_NOT = "If the name misleads, set the file's `format`"
+_IF_NOT = "If a name misleads, link to the file under another"
 
 
 def require_right_sides(corpus: Corpus) -> None:
@@ -14,9 +13,7 @@ def require_right_sides(corpus: Corpus) -> None:
     languages = Languages(corpus.source, corpus.target)
 
     def named_side(file: CorpusFile) -> int | None:
-        return (
-            None if file.format else languages.side_of_file(uncompressed_name(file.member or file.file_name))
-        )
+        return languages.side_of_file(last_name_part(file.member or file.file_name))
 
     for split, parts in corpus.parts.items():
         for part in parts:

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count, islice, zip_longest
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from amortized_nmt.errors import UserError
@@ -87,12 +87,6 @@ def as_line(field: str, name: str, number: int) -> str:
 
 def _has_cr_line_endings(whole_file: str) -> bool:
     return whole_file.count("\r") > 1 or not whole_file.endswith("\r")
-
-
-def uncompressed_name(path: str) -> str:
-    """Without folders or the suffix of a compression."""
-    stored = PurePosixPath(path)
-    return stored.stem if stored.suffix.lower() in DECOMPRESSORS else stored.name
 
 
 def read_lines(path: Path, encoding: str = "utf-8", option: str = ENCODING_SETTING) -> Iterator[str]:

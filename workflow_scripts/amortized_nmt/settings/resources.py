@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from amortized_nmt.settings.section import Section
-from amortized_nmt.settings.values import Count, OrOff, Positive, Word
+from amortized_nmt.settings.values import Count, Minutes, OrOff, Positive, Word
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -23,11 +23,11 @@ class Resources(Section):
     checkpoint_minutes: Positive = 10
     # What a first attempt asks of SLURM.
     training_memory_mb: Count = 16_000  # a device
-    training_minutes: Count = 720
+    training_minutes: Minutes = 720
     search_memory_mb: Count = 8000
-    search_minutes: Count = 120
+    search_minutes: Minutes = 120
     text_memory_mb: Count = 6000
-    text_minutes: Count = 60
+    text_minutes: Minutes = 60
 
 
 def _known_to_the_executor(gpu_type: str) -> str:
@@ -46,5 +46,5 @@ class Slurm(Section):
     gpu_type: OrOff[Annotated[Word, AfterValidator(_known_to_the_executor)]] = None
     constraint: OrOff[Word] = None
     request_gpus: bool | None = None
-    most_minutes: Count | None = None
+    most_minutes: Minutes | None = None
     warning_seconds: Annotated[Count, Field(le=65_535)] = 120

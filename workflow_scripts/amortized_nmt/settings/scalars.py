@@ -38,7 +38,7 @@ def as_in_a_file(value: Any, key: str = "") -> Any:
 def with_nulls(value: Any) -> Any:
     """Once all is merged, what was cleared is None."""
     if isinstance(value, dict):
-        return {name: with_nulls(each) for name, each in value.items()}
+        return {with_nulls(name): with_nulls(each) for name, each in value.items()}
     if isinstance(value, list):
         return list(map(with_nulls, value))
     return None if value is CLEARED else value

@@ -28,8 +28,14 @@ def _text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _in_minutes(value: Any) -> Any:
+    """12:00, or 12:00:00 as SLURM spells it, is twelve hours."""
+    found = isinstance(value, str) and re.fullmatch("([0-9]+):([0-5][0-9])(:00)?", value)
+    return 60 * int(found[1]) + int(found[2]) if found else value
+
+
 def _off_is_none(value: Any) -> Any:
-    return None if value is False or value == "none" else value
+    return None if value is False or value in ("none", "no", "off", "~") else value
 
 
 def typed_path(text: str) -> Path:
@@ -64,6 +70,7 @@ def known_encoding(name: str) -> str:
 
 Count = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=1)]
 Whole = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=0)]
+Minutes = Annotated[Count, BeforeValidator(_in_minutes)]
 BeamWidth = Annotated[Count, Field(le=MAX_BEAM)]
 Passes = Annotated[Count, Field(le=MAX_PASSES)]
 Number = Annotated[float, BeforeValidator(_not_a_boolean), Field(ge=0, allow_inf_nan=False)]

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from amortized_nmt.corpus.archives import Archive
-from amortized_nmt.corpus.text import DECOMPRESSORS, split_lines, uncompressed_name
+from amortized_nmt.corpus.text import DECOMPRESSORS, split_lines
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus_files import CorpusFile
 
@@ -49,7 +49,9 @@ class Document:
 
     @property
     def file_name(self) -> str:
-        return uncompressed_name(self._stored_name.name)
+        """Without folders or the suffix of a compression."""
+        stored = self._stored_name
+        return stored.stem if stored.suffix.lower() in DECOMPRESSORS else stored.name
 
     @property
     def suffix(self) -> str:

@@ -40,6 +40,10 @@ def may_hold_both(document: Document) -> bool:
     return document.suffix in (*_BY_SUFFIX, ".xml")
 
 
+def is_sgml(document: Document) -> bool:
+    return document.suffix in _MARKUP_SUFFIXES and _BY_ROOT.get(root_name(document)) == "sgml"
+
+
 def format_alone(document: Document) -> Format:
     """Of a file that is given for both languages."""
     if given := document.settings.format:
@@ -96,4 +100,4 @@ def _are_cells(lines: list[str]) -> bool:
     marked = [line for line in lines if "," in line]
     if marked and all(map(QUOTED_CELL.fullmatch, marked)):
         return True
-    return any(all(re.search(f"{separator}(?! )", line) for line in lines) for separator in ",;")
+    return any(all(re.search(f"[{separator}](?! )", line) for line in lines) for separator in ",;|")

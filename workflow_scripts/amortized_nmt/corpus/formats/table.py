@@ -165,12 +165,14 @@ def _names_either(cell: str, languages: Languages) -> bool:
 
 def _mention_both(cells: list[str], languages: Languages) -> bool:
     """As "lang_en" and "German words/sentences" do: each in a short cell, which ends no sentence."""
-    titles = [re.findall(r"[^\W_]+", cell) for cell in cells if not cell.endswith((".", "?", "!"))]
-    mentions = [
-        {side for side in (0, 1) for word in words if languages.names_side(word, side)}
-        for words in titles
-        if len(words) <= _TITLE_WORDS
-    ]
+    mentions = []
+    for cell in cells:
+        words = re.findall(r"[^\W_]+", cell)
+        if len(words) <= _TITLE_WORDS and not cell.endswith((".", "?", "!")):
+            names = [
+                word for word in words if len(word) > 3 or " " not in cell
+            ]  # "de" and "no" are words too
+            mentions.append({side for side in (0, 1) for name in names if languages.names_side(name, side)})
     return {0} in mentions and {1} in mentions
 
 
