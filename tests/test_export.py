@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from statistics import mode
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -15,7 +16,10 @@ from amortized_nmt.cli.export import export
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.errors import UserError
 from amortized_nmt.exporting.conversion import _spec_of, convert
-from amortized_nmt.stored.model_folder import read_weights
+from amortized_nmt.models import Model
+from amortized_nmt.search.stepwise import greedy
+from amortized_nmt.stored.model_folder import WEIGHTS, read_weights
+from amortized_nmt.tokens import EOS
 from tiny import command
 
 
@@ -51,6 +55,26 @@ def test_fp32_gives_our_greedy_outputs(request, imported, corpus, tmp_path, monk
         assert [translate(line).strip() for line in lines] == ours
     odd = [*lines, "", "Der Mann " * 100, "日本 </s>"]
     assert amortized_nmt.load(moved).translate(odd) == amortized_nmt.load(origin).translate(odd)
+
+
+@pytest.mark.parametrize("stays_blank", [False, True])
+def test_an_output_that_would_be_blank_goes_on_as_ours_does(forward, sources, tmp_path, stays_blank):
+    """A lone space replaces the usual first token, and then reads as a full stop or as the start."""
+    folder, outputs = shutil.copytree(forward.folder, tmp_path / "model"), greedy(forward.network, sources)
+    first, last = (mode(each.tokens[place] for each in outputs) for place in (0, -1))
+    content, space = torch.load(folder / WEIGHTS, weights_only=False), forward.vocabulary.pieces.index("▁")
+    weights = content["model"]
+    read, written = (f"decoder.{name}.weight" for name in ("embed_tokens", "output_projection"))
+    weights[read], weights[written] = weights[read].clone(), weights[written].clone()
+    weights[read][space] = weights[read][EOS if stays_blank else last]
+    weights[written][space] = weights[written][first] * (50 if stays_blank else 1.05)
+    torch.save(content, folder / WEIGHTS)
+    convert(folder, "fp32", tmp_path / "export")
+    ours = [each.tokens for each in greedy(Model(folder).network, sources[:8])]
+    assert any(tokens[0] == space for tokens in ours)
+    assert [
+        each.tokens for each in exported_model.ExportedModel(tmp_path / "export").greedy(sources[:8])
+    ] == ours
 
 
 def test_int8_is_smaller_and_near_and_its_card_claims_no_test_score(forward, lines, tmp_path):

@@ -40,6 +40,13 @@ def test_a_run_interrupted_three_times_equals_an_unbroken_one(
     assert same_weights(resumed, whole)
 
 
+@pytest.mark.parametrize("student", ["il", "rl"])
+def test_the_starting_point_is_no_candidate_though_an_epoch_is_one_update(school, tmp_path, student):
+    model = school.train(student, tmp_path / "model", training={"batch_tokens": 16_384, "max_updates": 3})
+    assert [row["updates"] for row in curves(model)] == [2, 3]
+    assert not same_weights(model, school.teachers[0])
+
+
 @each_student
 def test_a_killed_job_resumes_to_the_same_weights(school, tmp_path, student):
     training = {"dropout": 0.1, "max_updates": 24}

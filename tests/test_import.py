@@ -158,6 +158,11 @@ def test_other_releases_checkpoints_give_the_same_model(stock, imported, tmp_pat
     )
 
 
+def without_the_last_norm(content):
+    del content["model"]["decoder.layer_norm.weight"], content["model"]["decoder.layer_norm.bias"]
+    content["model"]["decoder.version"] = torch.tensor([2.0])
+
+
 def setting(**values):
     return lambda content: vars(content["cfg"]["model"]).update(values)
 
@@ -170,6 +175,9 @@ def setting(**values):
             setting(no_scale_embedding=True, layernorm_embedding=True),
             "--no-scale-embedding, --layernorm-embedding",
         ),
+        (setting(quant_noise_scalar=0.1), "--quant-noise-scalar"),
+        (setting(quant_noise={"scalar": 0.1}), "--quant-noise-scalar"),
+        (without_the_last_norm, "no norm after the last"),
         (setting(arch="lstm"), "--arch lstm"),
         (setting(decoder_attention_heads=4), "differ in heads"),
         (lambda content: content["cfg"]["task"].update(_name="translation_lev"), "--task translation_lev"),

@@ -1,7 +1,7 @@
 """An export, run by CTranslate2 under the rules of our own greedy search."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,24 +61,38 @@ class ExportedModel(ModelText):
         )
         return [next(found) if source else Candidate([], 0.0) for source in sources]
 
-    def _decode(self, sources: list[Tokens], banned: Sequence[int] = ()) -> list[Candidate]:
+    def _decode(self, sources: list[Tokens]) -> list[Candidate]:
+        return list(map(self._with_text, sources, self._continued(sources)))
+
+    def _with_text(self, source: Tokens, found: Candidate) -> Candidate:
+        """As in our own search: a blank output cannot end, and its last place must take text."""
+        last_place = length_cap(len(source)) - 1
+        while self._blanks.issuperset(found.tokens):
+            start = found.tokens[:last_place]
+            (found,) = self._continued([source], start, self._blanks if len(start) == last_place else ())
+            if len(found.tokens) <= len(start) or len(start) == last_place:
+                break  # so that damaged weights cannot keep this going
+        return found
+
+    def _continued(
+        self, sources: list[Tokens], start: Sequence[int] = (), banned: Iterable[int] = ()
+    ) -> list[Candidate]:
+        """Each output has at least one token after `start`."""
         caps, pieces = [length_cap(len(source)) for source in sources], self.vocabulary.pieces
         results: list[Any] = self._translator.translate_batch(
             [[self.source_vocabulary.pieces[token] for token in source] for source in sources],
+            [[pieces[token] for token in start]] * len(sources) if start else None,
             beam_size=1,
             max_input_length=0,
+            min_decoding_length=len(start) + 1,
             max_decoding_length=max(caps),
             disable_unk=True,
             suppress_sequences=[[pieces[token]] for token in (BOS, PAD, *banned)],
             length_penalty=0,
             return_scores=True,
         )
-        found = []
-        for source, cap, result in zip(sources, caps, results, strict=True):
-            # Greedy decoding does not look ahead, so to cut it at its own cap is to have stopped there.
-            tokens = [self._ids[piece] for piece in result.hypotheses[0][:cap]]
-            is_blank = self._blanks.issuperset(tokens) and not banned and self._blanks
-            found += (
-                self._decode([source], [*self._blanks]) if is_blank else [Candidate(tokens, result.scores[0])]
-            )
-        return found
+        # Greedy decoding does not look ahead, so to cut it at its own cap is to have stopped there.
+        return [
+            Candidate([self._ids[piece] for piece in result.hypotheses[0][:cap]], result.scores[0])
+            for cap, result in zip(caps, results, strict=True)
+        ]

@@ -94,6 +94,6 @@ def _plain(value: Any) -> Any:
 def _flat(model: dict[str, Any]) -> dict[str, Any]:
     """`fairseq-hydra-train` has encoder.layers where `fairseq-train` has encoder_layers."""
     flat = {name: each for name, each in model.items() if not isinstance(each, dict)}
-    for stack in ("encoder", "decoder"):
-        flat |= {f"{stack}_{name}": each for name, each in (model.get(stack) or {}).items()}
+    for block in ("encoder", "decoder", "quant_noise"):
+        flat |= {f"{block}_{name}": each for name, each in (model.get(block) or {}).items()}
     return flat

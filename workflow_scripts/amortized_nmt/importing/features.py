@@ -18,7 +18,7 @@ _ARCHITECTURES = re.compile(r"transformer(_(lm|iwslt|wmt|vaswani|tiny)\w*)?")
 _SWITCHES = [
     *("no_scale_embedding", "no_token_positional_embeddings", "layernorm_embedding", "adaptive_input"),
     *("adaptive_softmax_cutoff", "character_embeddings", "cross_self_attention", "no_cross_attention"),
-    *("scale_attn", "scale_fc", "scale_heads", "scale_resids", "base_layers"),
+    *("scale_attn", "scale_fc", "scale_heads", "scale_resids", "base_layers", "quant_noise_scalar"),
     *("add_bos_token", "prepend_bos", "encoder_xformers_att_config", "decoder_xformers_att_config"),
     *(
         "encoder_layers_to_keep",

@@ -175,6 +175,13 @@ def _loaded(
     markers = ("._float_tensor", ".version")
     odd = [*(f"the weight {name}" for name in unused), *(f"no weight {name}" for name in missing)]
     refuse(path, [each for each in odd if not each.endswith(markers)][:3])
+    # fairseq takes it out as it loads a checkpoint of an early version. A language model may lack it.
+    if (
+        form.pre_norm
+        and hasattr(model, "encoder")
+        and not (model.encoder.layer_norm and model.decoder.layer_norm)
+    ):
+        refuse(path, ["pre-norm layers with no norm after the last"])
     for name, weight in model.state_dict().items():
         if name.endswith(markers[0]):
             weight.zero_()  # it holds uninitialised memory

@@ -164,8 +164,11 @@ class MinimumRiskTask(MaskedTask):
         return weights_without_head(model, _CRITIC)
 
     def method_settings(self) -> dict[str, Any]:
-        gamma = {"gamma": self.start.gamma} if self.settings.needs_teachers else {}
-        return super().method_settings() | self.settings.model_dump(exclude={"training", "data"}) | gamma
+        weights = {"gamma": self.start.gamma} | (
+            {"lm_weight": self.start.lm_weight} if self.start.lm_weight else {}
+        )
+        weights = weights if self.settings.needs_teachers else {}
+        return super().method_settings() | self.settings.model_dump(exclude={"training", "data"}) | weights
 
     def resume_state(self) -> dict[str, Any]:
         return {"running_mean": vars(self.running_mean), "risk_seconds": self.risk_seconds}

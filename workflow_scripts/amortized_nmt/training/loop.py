@@ -90,6 +90,8 @@ class TrainingLoop:
             done, within_epoch = self.trainer.get_num_updates(), updates.has_next()
             last, every = self.settings.max_updates, self.settings.validate_updates
             validates = not within_epoch or done >= last or done % (every or last) == 0
+            # The first update has a learning rate of 0, and must not make a starting point a candidate.
+            validates &= done > 1 or done >= last or not task.start_from
             validates |= task.needs_validation(done)
             if validates:
                 self._validate()
