@@ -42,8 +42,10 @@ def test_a_run_interrupted_three_times_equals_an_unbroken_one(
 
 @pytest.mark.parametrize("student", ["il", "rl"])
 def test_the_starting_point_is_no_candidate_though_an_epoch_is_one_update(school, tmp_path, student):
-    model = school.train(student, tmp_path / "model", training={"batch_tokens": 16_384, "max_updates": 3})
-    assert [row["updates"] for row in curves(model)] == [2, 3]
+    ruinous = {"batch_tokens": 16_384, "pass_tokens": 16_384, "max_updates": 3, "learning_rate": 0.1}
+    model = school.train(student, tmp_path / "model", training=ruinous)
+    start, *later = (row["valid_bleu"] for row in curves(model))
+    assert start > max(later)
     assert not same_weights(model, school.teachers[0])
 
 

@@ -90,8 +90,6 @@ class TrainingLoop:
             done, within_epoch = self.trainer.get_num_updates(), updates.has_next()
             last, every = self.settings.max_updates, self.settings.validate_updates
             validates = not within_epoch or done >= last or done % (every or last) == 0
-            # The first update has a learning rate of 0, and must not make a starting point a candidate.
-            validates &= done > 1 or done >= last or not task.start_from
             validates |= task.needs_validation(done)
             if validates:
                 self._validate()
@@ -152,7 +150,10 @@ class TrainingLoop:
         task.review(row)
         history.curves.append(row | {"seconds": time.monotonic() - self._started})
         history.loss_sums, history.tokens = {}, 0
-        if len(history.curves) == 1 or task.merit(row) > task.merit(history.curves[history.best]):
+        best = history.curves[history.best]
+        # The first update has a learning rate of 0, so a student is still its starting point after it.
+        is_the_start = task.start_from and best["updates"] == 1
+        if len(history.curves) == 1 or is_the_start or task.merit(row) > task.merit(best):
             history.best, history.best_weights = (
                 len(history.curves) - 1,
                 _copy_to_cpu(task.inference_weights(model)),
