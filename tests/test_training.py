@@ -1,9 +1,11 @@
+import copy
 import math
 import shutil
 
 import omegaconf
 import pytest
 import torch
+from omegaconf.basecontainer import BaseContainer
 
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.models import Model
@@ -22,15 +24,29 @@ def few(tmp_path_factory):
     return TinyCorpus(tmp_path_factory.mktemp("few"), pairs=150)
 
 
-def test_the_quicker_copies_give_fairseq_the_same_configuration(monkeypatch):
+def test_the_shortcuts_through_omegaconf_give_fairseq_the_same_configuration(monkeypatch):
     from fairseq.dataclass.utils import convert_namespace_to_omegaconf  # here, after our `compat`
 
     words = [".", "--optimizer=adam", "--lr-scheduler=inverse_sqrt", "--seed=7"]
     arguments = model_arguments("autoregressive", ["de", "en"], Architecture(), 100, words)
     ours = convert_namespace_to_omegaconf(arguments)
+    changed = copy.deepcopy(ours)
+    changed.common.seed, changed.optimization.lr[0] = 8, 9
+    omegaconf.OmegaConf.set_readonly(changed.common, True)
+    assert changed.common._get_parent() is changed
+    assert not omegaconf.OmegaConf.is_readonly(ours.common)
+
+    def as_read(config):
+        sections = (section for section in config.values() if isinstance(section, omegaconf.DictConfig))
+        return repr(config), [repr(getattr(section, key)) for section in sections for key in section]
+
+    ours = as_read(ours)
+    monkeypatch.setattr(
+        BaseContainer, "_resolve_with_default", BaseContainer._resolve_with_default.__wrapped__
+    )
     for kind in (omegaconf.DictConfig, omegaconf.ListConfig, *omegaconf.ValueNode.__subclasses__()):
         monkeypatch.setattr(kind, "__deepcopy__", kind.__deepcopy__.__wrapped__)
-    assert repr(ours) == repr(convert_namespace_to_omegaconf(arguments))
+    assert ours == as_read(convert_namespace_to_omegaconf(arguments))
 
 
 def test_the_teacher_learns_and_keeps_its_best_epoch(forward):

@@ -6,17 +6,17 @@ Nothing here changes what fairseq computes.
 import argparse
 import collections
 import dataclasses
-import functools
 import inspect
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
 import numpy
-import omegaconf
 import torch
+
+from amortized_nmt.training import config_speed
 
 _FAST_PATH_COPIES = [
     f"{layer}_{part}" for layer in ("in_proj", "out_proj", "fc1", "fc2") for part in ("weight", "bias")
@@ -66,30 +66,9 @@ def _keep_optimisers_from_the_compiler() -> None:
         setattr(torch.optim.Optimizer, name, inspect.unwrap(getattr(torch.optim.Optimizer, name)))
 
 
-def _copy_settings_without_their_parents() -> None:
-    """With each value, omegaconf 2.0 copies the whole tree above it: a second for each configuration."""
-
-    def alone(original: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(original)
-        def copy(node: Any, memo: dict[int, Any]) -> Any:
-            parent = node._get_parent()
-            node._set_parent(None)
-            try:
-                copied = original(node, memo)
-            finally:
-                node._set_parent(parent)
-            copied._set_parent(parent)
-            return copied
-
-        return copy
-
-    for kind in (omegaconf.DictConfig, omegaconf.ListConfig, *omegaconf.ValueNode.__subclasses__()):
-        kind.__deepcopy__ = alone(kind.__deepcopy__)
-
-
 if not hasattr(numpy, "compat"):
     vars(numpy)["compat"] = types.SimpleNamespace(long=int)
-_copy_settings_without_their_parents()
+config_speed.install()
 with _hashable_dataclasses():
     import fairseq  # noqa: F401
 _remove_encoder_fast_path()
