@@ -73,6 +73,21 @@ def test_every_nth_pair_is_for_validation(tmp_path):
     assert (len(train), len(test)) == (7, 60)
 
 
+def test_no_copy_of_a_periodic_pair_is_drawn_for_testing(tmp_path):
+    _, valid, test = divided(tmp_path, numbered_pairs(100) * 2, valid_every=3, test=30)
+    assert len(test) == 30
+    assert not set(valid) & set(test)
+
+
+def test_given_sets_that_share_sources_get_a_warning(tmp_path, caplog):
+    held_out = [saved(tmp_path, "held", "a\n\nb\n")] * 2
+    train = written(tmp_path, "text", numbered_pairs(2))
+    filter_text(
+        train, held_out, held_out, "utf-8", True, False, sides(tmp_path, "clean"), tmp_path / "counts"
+    )
+    assert "2 sources of the validation set" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("pairs", "settings"),
     [(numbered_pairs(2), {}), ([("Ja", "Yes")] * 99, {}), (numbered_pairs(9), {"valid_every": 23})],

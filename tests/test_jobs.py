@@ -19,7 +19,7 @@ from amortized_nmt.settings.schema import Study
 from amortized_nmt.stored.costs import costs_by_stage, read_attempts, recording_cost
 from amortized_nmt.stored.locks import try_lock
 from amortized_nmt.stored.nbest import read_header
-from amortized_nmt.stored.resume import keep_results, run_resumably
+from amortized_nmt.stored.resume import fingerprint, keep_results, run_resumably
 from runs import curves, job_words, same_weights
 from tiny import ROOT, assert_refused, command
 
@@ -220,6 +220,21 @@ def test_a_forecast_worked_out_by_hand():
     assert seconds["language model"] == pytest.approx(2 * (300_425 * 0.1 + training - 375))
     assert seconds["kd"] > 2 * training
     assert forecast.shards() == 23  # 22.2 hours
+
+
+def test_a_jobs_peak_memory_is_not_that_of_the_program_that_started_it():
+    child = "from amortized_nmt.process import peak_memory; print(peak_memory())"
+    parent = (
+        f"import os, sys; held = b'x' * 2**28; os.execv(sys.executable, [sys.executable, '-c', {child!r}])"
+    )
+    assert 0 < int(command("python", "-c", parent).stdout) < 2**27
+
+
+def test_a_folder_within_a_model_is_no_part_of_its_fingerprint(tmp_path):
+    (tmp_path / "model.pt").write_text("weights")
+    before = fingerprint(None, [tmp_path])
+    (tmp_path / ".ipynb_checkpoints").mkdir()
+    assert fingerprint(None, [tmp_path]) == before
 
 
 def forecast_seconds(**changes):

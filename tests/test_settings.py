@@ -7,6 +7,8 @@ import pytest
 from snakemake.cli import parse_config
 
 from amortized_nmt.errors import UserError
+from amortized_nmt.evaluation.metrics import text_metrics
+from amortized_nmt.settings.checks import check_files
 from amortized_nmt.settings.corpus import require_corpus_files
 from amortized_nmt.settings.described import described
 from amortized_nmt.settings.loading import load_study, valid_keys
@@ -44,6 +46,23 @@ def test_numbers_are_decimal_however_they_are_grouped(tmp_path):
         10,
         1000,
     )
+
+
+@pytest.mark.parametrize("target", ["zh", "zh-TW", "zho_Hans", "cmn", "Chinese"])
+def test_chinese_is_scored_by_characters_under_any_of_its_names(tmp_path, target):
+    metrics = text_metrics(load(tmp_path, BASE, {"corpus": {"target": target}}).scoring)
+    assert metrics["bleu"].tokenizer_signature == "zh"
+    assert metrics["ter"].sentence_score("我想去北京", ["我想去上海"]).score == pytest.approx(40)
+
+
+def test_diacritics_of_another_language_get_a_warning(tmp_path, caplog):
+    text = "study: s\ncorpus: {source: de, target: en, synthetic: {}}\n"
+    check_files(
+        load(tmp_path, text + "subwords: {algorithm: subword_nmt, moses: {strip_diacritics: [de, ro]}}")
+    )
+    assert [each.message.split(": ")[-1] for each in caplog.records] == [
+        "ro is neither the source nor the target"
+    ]
 
 
 def test_a_time_limit_may_be_in_hours(tmp_path):

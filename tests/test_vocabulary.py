@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from amortized_nmt.corpus.moses import Tokeniser
 from amortized_nmt.corpus.segmenters import Merges
 from amortized_nmt.corpus.subwords import Vocabulary, learn_subwords
 from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.importing.vocabulary import read_dictionary
 from amortized_nmt.settings.subwords import Moses, Subwords
+from amortized_nmt.stored.atomic import read_json, write_json
 from amortized_nmt.tokens import RESERVED_IDS, UNK
 
 
@@ -62,3 +64,24 @@ def test_a_typed_control_token_is_never_one(tmp_path, typed):
     assert vocabulary.segment(typed) == [typed]
     assert vocabulary.encode(typed) == [UNK]
     assert vocabulary.pieces.count(typed) == 1
+
+
+def test_a_language_gets_moses_rules_under_any_of_its_names(tmp_path, caplog):
+    line = "I don't think it's the man's dog."
+    write_lines(tmp_path / "text", [line] * 3)
+    for vocabulary in learned(tmp_path, [tmp_path / "text"] * 2, ("eng_Latn", "English"), moses=Moses()):
+        assert vocabulary.decode(vocabulary.encode(line)) == line
+    assert "Moses" not in caplog.text
+
+    earlier = read_json(tmp_path / "vocabulary.json")
+    del earlier["moses_codes"]
+    write_json(tmp_path / "earlier.json", earlier)
+    pieces = Vocabulary(tmp_path / "earlier.json", "eng_Latn").segment("don't")
+    assert "".join(pieces).replace("@@", "") == "don&apos;t"
+    assert pieces != vocabulary.segment("don't")
+    assert "without its rules for eng_Latn" in caplog.text
+
+
+@pytest.mark.parametrize("gap", "\t\f\u0085\u200b")
+def test_a_control_character_keeps_two_words_apart(gap):
+    assert Tokeniser(Moses(normalise_punctuation=True), "en").words(f"good{gap}day") == ["good", "day"]

@@ -5,7 +5,10 @@ import gc
 import os
 import pkgutil
 import platform
+import re
+import resource
 import sys
+from pathlib import Path
 from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -21,6 +24,12 @@ def prepare_process(threads: int | None) -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that glibc accepts
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def peak_memory() -> int:
+    """In bytes, since this program began. `getrusage` would count the peak of the one that started it too."""
+    found = re.search(rb"^VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_bytes(), re.MULTILINE)
+    return 1024 * (int(found[1]) if found else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 def import_entry_point(name: str) -> Any:

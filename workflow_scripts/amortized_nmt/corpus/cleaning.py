@@ -56,6 +56,10 @@ def filter_text(
         "in_test": [sentences_of(tests[side::2]) for side in (0, 1)],
         "in_valid": [sentences_of([path]) for path in valid],
     }
+    if shared := len(held_out["in_test"][0] & held_out["in_valid"][0] - {""}):
+        log.warning(
+            f"warning: {shared:,} sources of the validation set, which chooses models, are in a test set too"
+        )
     overlap = Counter(dict.fromkeys(held_out, 0))
     seen: set[bytes] = set()
 

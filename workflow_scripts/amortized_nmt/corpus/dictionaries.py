@@ -4,12 +4,14 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from amortized_nmt.corpus.segmenters import SEGMENTERS, Merges, Segmenter
 from amortized_nmt.errors import UserError
+from amortized_nmt.progress import log
 from amortized_nmt.settings.subwords import Moses
+from amortized_nmt.settings.values import without_variant
 from amortized_nmt.stored.atomic import read_json, write_json
 from amortized_nmt.tokens import RESERVED_IDS, UNK, Tokens
 
@@ -27,6 +29,7 @@ def write_dictionaries(
     allowed: Mapping[str, list[str]] | None = None,
 ) -> None:
     """A dictionary lists its pieces from id 4 on. `allowed` has each language's filter of BPE's pieces."""
+    codes = _other_codes(dictionaries) if moses else {}
     content = {
         "format_version": FORMAT_VERSION,
         "subwords": {"name": segmenter.file_name, "base64": base64.b64encode(segmenter.model).decode()},
@@ -34,8 +37,16 @@ def write_dictionaries(
         "dictionaries": dict(sorted(dictionaries.items())),
         **({"lowercase": True} if lowercase and not moses else {}),
         **({"allowed": dict(sorted(allowed.items()))} if allowed else {}),
+        **({"moses_codes": codes} if codes else {}),
     }
     write_json(path, content)
+
+
+def _other_codes(languages: Iterable[str]) -> dict[str, str]:
+    """Moses has rules for `en`, and none for `eng`."""
+    from amortized_nmt.corpus.languages import short_code  # here, because it is slow to import
+
+    return {each: short_code(each) for each in sorted(languages) if short_code(each) != without_variant(each)}
 
 
 class DictionaryCodec:
@@ -57,7 +68,8 @@ class DictionaryCodec:
             self.moses = None if content["moses"] is None else Moses(**content["moses"])
         except (ValueError, KeyError, TypeError, RuntimeError):
             raise UserError(f"{path} is damaged, or has no dictionary for {language}") from None
-        steps = [subwords, content["moses"], own, *filter(None, [self.lowercase, self.allowed])]
+        code = content.get("moses_codes", {}).get(language)
+        steps = [subwords, content["moses"], own, *filter(None, [self.lowercase, self.allowed, code])]
         self.checksum = hashlib.sha256(json.dumps(steps).encode()).hexdigest()
         self.pieces = CONTROL_PIECES + own
         self._ids = {
@@ -67,7 +79,12 @@ class DictionaryCodec:
         if self.moses:
             from amortized_nmt.corpus.moses import Tokeniser  # here, because it is slow to import
 
-            self._tokeniser = Tokeniser(self.moses, language)
+            self._tokeniser = Tokeniser(self.moses, language, code or without_variant(language))
+            if not code and _other_codes([language]):
+                log.warning(
+                    f"warning: {path} is from a release that ran Moses without its rules for {language}, "
+                    "which spoils apostrophes. To mend that, learn or import it again"
+                )
 
     def segment(self, line: str) -> list[str]:
         line = line.lower() if self.lowercase else line

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from amortized_nmt.corpus.cleaning import comparable, digest_of
@@ -28,8 +29,16 @@ def hold_out(
     def is_periodic(number: int) -> bool:
         return bool(settings.valid_every and number % settings.valid_every == 0)
 
-    others = (each for each in enumerate(read_two_files(raw, encoding), 1) if not is_periodic(each[0]))
-    drawn = draw(others, settings, by_seed) if by_seed else {}
+    def not_in_valid() -> Iterator[tuple[int, Pair]]:
+        """Without the periodic pairs, or any other copy of one of their sentences."""
+        periodic = (
+            pair for number, pair in enumerate(read_two_files(raw, encoding), 1) if is_periodic(number)
+        )
+        taken = set(chain.from_iterable(map(_digests, periodic))) if settings.valid_every else set()
+        numbered = enumerate(read_two_files(raw, encoding), 1)
+        return (each for each in numbered if not taken or taken.isdisjoint(_digests(each[1])))
+
+    drawn = draw(not_in_valid(), settings, by_seed) if by_seed else {}
     sizes = dict.fromkeys(["train", *splits], 0)
     with ExitStack() as stack:
         writers = {
@@ -45,6 +54,10 @@ def hold_out(
             raise UserError(f"corpus.hold_out.valid_every: the corpus has only {sum(sizes.values()):,} pairs")
     write_json(counts, {"held_out": sum(sizes[split] for split in splits)})
     log.info(f"held out {' and '.join(f'{sizes[split]:,} pairs as {split}' for split in splits)}")
+
+
+def _digests(pair: Pair) -> list[bytes]:
+    return [digest_of(f"{side} {comparable(sentence)}") for side, sentence in enumerate(pair)]
 
 
 def draw(numbered: Iterable[tuple[int, Pair]], settings: HoldOut, splits: list[str]) -> dict[int, str]:

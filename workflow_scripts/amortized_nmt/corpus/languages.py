@@ -12,6 +12,7 @@ import pycountry
 
 from amortized_nmt.corpus.text import DECOMPRESSORS
 from amortized_nmt.errors import UserError
+from amortized_nmt.settings.values import without_variant
 
 ROLES = ({"source", "src"}, {"target", "tgt", "trg"})
 _FILLERS = "|".join(["text", "sentence", "segment", "translation", *ROLES[0], *ROLES[1]])
@@ -62,6 +63,12 @@ def _major_languages() -> dict[str, Any]:
 def _entry(language: str) -> Any:
     table = pycountry.languages
     return _major_languages().get(language) or table.get(alpha_3=language) or table.get(name=language)
+
+
+def short_code(language: str) -> str:
+    """The `en` of eng_Latn, English or en-GB. A language with no two-letter code keeps its name."""
+    plain = without_variant(language)
+    return getattr(_major_languages().get(plain), "alpha_2", plain) if len(plain) > 2 else plain
 
 
 def is_title(label: str) -> bool:

@@ -5,22 +5,26 @@ import unicodedata
 
 from sacremoses import MosesDetokenizer, MosesPunctNormalizer, MosesTokenizer
 
+from amortized_nmt.corpus.languages import short_code
 from amortized_nmt.settings.subwords import Moses
 
 _DIACRITICS = re.compile("[\u0300-\u036f]")
 
 
 class Tokeniser:
-    def __init__(self, settings: Moses, language: str) -> None:
+    def __init__(self, settings: Moses, language: str, code: str | None = None) -> None:
+        """`code` names the language whose rules apply, if that is not the usual one."""
         self.settings, self._strips = settings, language in settings.strip_diacritics
-        code = re.split("[-_]", language)[0].lower()
-        self._normaliser = MosesPunctNormalizer(code, post_remove_control_chars=True)
+        code = code or short_code(language)
+        self._normaliser = MosesPunctNormalizer(code)
         self._tokeniser, self._detokeniser = MosesTokenizer(code), MosesDetokenizer(code)
 
     def words(self, line: str) -> list[str]:
         settings = self.settings
         if settings.normalise_punctuation:
             line = self._normaliser.normalize(line)
+            if not line.isprintable():  # Moses leaves a space for each, where sacremoses would join the words
+                line = "".join(" " if unicodedata.category(each)[0] == "C" else each for each in line)
         if self._strips:
             line = unicodedata.normalize("NFC", _DIACRITICS.sub("", unicodedata.normalize("NFD", line)))
         words = self._tokeniser.tokenize(line, settings.split_hyphens, escape=settings.escape)

@@ -7,13 +7,10 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.base import Metric
 
 from amortized_nmt.errors import UserError
-from amortized_nmt.settings.evaluation import BleuForLanguage
+from amortized_nmt.settings.evaluation import TOKENIZERS_BY_LONG_NAME, BleuForLanguage
+from amortized_nmt.settings.values import without_variant
 
 REWARD_PARTS = ["forward_reward", "reverse_reward", "lm_reward"]
-
-
-def _plain_code(language: str) -> str:
-    return language.replace("_", "-").split("-")[0].lower()
 
 
 def bleu_metric(
@@ -22,7 +19,7 @@ def bleu_metric(
     """With `references`, they are tokenised once, and `corpus_score` takes None in their place."""
     try:
         return BLEU(
-            trg_lang=_plain_code(settings.language),
+            trg_lang=without_variant(settings.language),
             tokenize=settings.tokenizer,
             lowercase=settings.lowercase,
             effective_order=sentences,  # a short sentence has no 4-gram
@@ -47,7 +44,8 @@ def chrf_metric(settings: BleuForLanguage, references: list[str] | None = None, 
 
 def text_metrics(settings: BleuForLanguage, references: list[str] | None = None) -> dict[str, Metric]:
     """TER is sacrebleu's default, which ignores case. Where words have no spaces, a Han character is one."""
-    unspaced = _plain_code(settings.language) in ("zh", "ja")
+    name = without_variant(settings.language)
+    unspaced = TOKENIZERS_BY_LONG_NAME.get(name, name) in ("zh", "ja", "ja-mecab")
     return {
         "bleu": bleu_metric(settings, references),
         "chrf": chrf_metric(settings, references),

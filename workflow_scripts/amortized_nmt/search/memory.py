@@ -1,12 +1,12 @@
 """How much a batch may hold within a network's `spare_bytes`, at the worst that a search can do."""
 
 import math
-import resource
 from collections.abc import Callable
 
 import torch
 
 from amortized_nmt.errors import UserError
+from amortized_nmt.process import peak_memory
 from amortized_nmt.search.network import Network
 from amortized_nmt.tokens import length_cap
 
@@ -20,7 +20,7 @@ def spare_bytes(budget_mb: int, device: torch.device, candidates: int) -> float:
     if device.type == "cuda":
         used = torch.cuda.memory_reserved(device)
     else:
-        used = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + candidates * _CANDIDATE_BYTES
+        used = peak_memory() + candidates * _CANDIDATE_BYTES
     if budget_mb < (least := math.ceil((used + 2 * _LEAST_SPARE) / _MIB)):
         raise UserError(
             f"a memory budget of {budget_mb:,} MiB is too small: with these models and "

@@ -3,6 +3,7 @@
 import re
 
 from amortized_nmt.errors import UserError
+from amortized_nmt.progress import log
 from amortized_nmt.settings.corpus import require_corpus_files
 from amortized_nmt.settings.schema import Study
 from amortized_nmt.stored.model_folder import read_description, writes_lower_case
@@ -20,6 +21,10 @@ def check_files(study: Study) -> None:
             raise UserError(f"Snakemake takes the braces in {path} for a wildcard: rename it or link to it")
     _check_given_models(study)
     moses = study.subwords.moses
+    for language in set(moses.strip_diacritics if moses else ()) - {study.corpus.source, study.corpus.target}:
+        log.warning(
+            f"warning: subwords.moses.strip_diacritics: {language} is neither the source nor the target"
+        )
     lower = writes_lower_case(study.given_models["forward"]) if study.teachers else moses and moses.lowercase
     if lower and "lowercase" not in study.bleu.model_fields_set:
         raise UserError(

@@ -12,6 +12,14 @@ LEARNED_METRICS = ("bleurt", "comet")
 Tokenizer = Literal["13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "none"]
 
 
+TOKENIZERS_BY_LONG_NAME: dict[str, Tokenizer] = {
+    **dict.fromkeys(["zho", "chi", "cmn", "yue", "chinese"], "zh"),
+    **dict.fromkeys(["jpn", "japanese"], "ja-mecab"),
+    **dict.fromkeys(["kor", "korean"], "ko-mecab"),
+}
+"""sacrebleu's own choices, which it makes only for the codes zh, ja and ko."""
+
+
 class Bleu(Section):
     tokenizer: Tokenizer | None = None
     source_tokenizer: Tokenizer | None = None

@@ -16,7 +16,13 @@ from pydantic import (
 
 from amortized_nmt.settings.architecture import Architecture, deep_and_shallow
 from amortized_nmt.settings.corpus import Cleaning, Corpus
-from amortized_nmt.settings.evaluation import Bleu, BleuForLanguage, Evaluation, OutsideFiles
+from amortized_nmt.settings.evaluation import (
+    TOKENIZERS_BY_LONG_NAME,
+    Bleu,
+    BleuForLanguage,
+    Evaluation,
+    OutsideFiles,
+)
 from amortized_nmt.settings.grids import Grid, point_name
 from amortized_nmt.settings.nat import NonAutoregressive
 from amortized_nmt.settings.resources import Resources, Slurm
@@ -41,6 +47,7 @@ from amortized_nmt.settings.values import (
     OneOrMore,
     Precision,
     typed_path,
+    without_variant,
 )
 from amortized_nmt.systems import (
     DEFAULT_SYSTEMS,
@@ -316,6 +323,7 @@ class Study(Section):
 
     def bleu_into(self, language: str) -> BleuForLanguage:
         tokenizer = self.bleu.tokenizer if language == self.corpus.target else self.bleu.source_tokenizer
+        tokenizer = tokenizer or TOKENIZERS_BY_LONG_NAME.get(without_variant(language))
         return BleuForLanguage(language=language, tokenizer=tokenizer, lowercase=self.bleu.lowercase)
 
     @property

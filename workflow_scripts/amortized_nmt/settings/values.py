@@ -43,6 +43,11 @@ def typed_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
+def without_variant(language: str) -> str:
+    """The `pt` of pt-BR, and the `zho` of zho_Hans."""
+    return re.split("[-_]", language)[0].lower()
+
+
 def _usable_in_a_path(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", value):
         raise ValueError("should be up to 64 letters, digits, _ and -, starting with a letter or digit")

@@ -13,6 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from amortized_nmt.process import peak_memory
 from amortized_nmt.stored.atomic import read_json, write_json
 
 FORMAT_VERSION = 1
@@ -33,9 +34,7 @@ def recording_cost(
         facts["shares_gpus"] = True
 
     def save(finished: bool) -> None:
-        peak = max(
-            resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-        )
+        peak = max(peak_memory() / 1024, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
         with suppress(OSError):  # a full disk is for the job's own outputs to report
             write_json(
                 path,

@@ -24,7 +24,9 @@ def file_checksum(path: Path) -> str:
 def fingerprint(settings: object, inputs: Iterable[Path]) -> str:
     """Changes when the settings or the content of any input file or folder change."""
     files = [file for path in inputs for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
-    description = json.dumps([settings, [file_checksum(file) for file in files]], sort_keys=True)
+    description = json.dumps(
+        [settings, [file_checksum(file) for file in files if not file.is_dir()]], sort_keys=True
+    )
     return hashlib.sha256(description.encode()).hexdigest()[:16]
 
 

@@ -30,7 +30,8 @@ _PANELS = {
 _NOTE = (
     "A line for each seed, and a dot where the model was kept. Losses, energies and the TD error are means "
     "over training tokens since the previous validation. Rewards and values are means over validation "
-    "sentences, in nats; the value and return of q are at the γ of the moment."
+    "sentences, in nats; the value and return of q are at the γ of the moment. A model that was validated "
+    "only once has no curve."
 )
 
 
