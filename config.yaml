@@ -131,7 +131,8 @@ rl:                               # direct reward training, from the forward tea
   clip: 8                         # nats: the most that a completion changes an option's gain
   temperature: 0.5                # of the policy, and the weight of its entropy
   round_sentences: 2000           # new sources in each round
-  synthetic_share: 0              # of them, recombined from real ones
+  synthetic_share: 0              # of them, that are synthetic:
+  synthetic_kind: recombined      # from real ones; or sampled from the reverse teacher
   replays: 2                      # a round trains on this many of the last rounds
   optimiser: adam                 # or soap
   rollout_precision: auto         # the device's fastest; or fp32, bf16, fp16 or int8

@@ -23,6 +23,7 @@ from amortized_nmt.search.scoring import forced_scores, step_scores
 from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.stored.atomic import read_json
+from amortized_nmt.students import sources as sources_module
 from amortized_nmt.students.advantages import Reward, advantages, closest_calls
 from amortized_nmt.students.direct_reward import DirectRewardTask, policy_loss
 from amortized_nmt.students.rounds import AdvantageBatches, stored_round
@@ -33,6 +34,7 @@ from amortized_nmt.training.binarize import binarize_language
 from amortized_nmt.training.soap import Soap
 from runs import curves
 from school import PAIRS
+from stock_fairseq import StockModel
 from tiny import FORM, MAX_LENGTH
 from toy import WORDS, every_output, toy, untrained_model
 
@@ -242,8 +244,18 @@ def test_synthetic_sources_are_splices_and_swaps():
     assert (the, ending, the) not in swapped
 
 
-def test_a_round_has_its_share_of_synthetic_sources(school, forward):
-    task = school.trainer("rl", round_sentences=2 * PAIRS, synthetic_share=0.5).task
+def test_sampled_sources_are_the_reverse_teachers_for_the_training_targets(school, reverse, monkeypatch):
+    monkeypatch.setattr(sources_module, "_SAMPLING_TEMPERATURE", 0)
+    changes = {"synthetic_share": 1, "synthetic_kind": "sampled", "rollout_precision": "fp32"}
+    found = school.trainer("rl", round_sentences=PAIRS, **changes).task.sources_of(1).tolist()
+    targets = reverse.encode_sources(read_lines(school.texts[1]), "train")
+    expected = [best.tokens for (best,) in StockModel(reverse.folder).generate(targets, 1, 1)]
+    assert sorted(found) == sorted(each[:MAX_LENGTH] for each in expected)
+
+
+@pytest.mark.parametrize("kind", ["recombined", "sampled"])
+def test_a_round_has_its_share_of_synthetic_sources(school, forward, kind):
+    task = school.trainer("rl", round_sentences=2 * PAIRS, synthetic_share=0.5, synthetic_kind=kind).task
     real = Counter(map(tuple, forward.encode_sources(list(read_lines(school.texts[0])), "train")))
     first, second = (Counter(map(tuple, unpad(task.sources_of(number).padded()))) for number in (1, 2))
     assert first.total() == 2 * PAIRS
@@ -294,6 +306,7 @@ def test_monolingual_sources_join_the_rounds(school, corpus, forward, tmp_path):
 def test_settings_that_say_nothing_still_mean_what_they_did_in_the_first_release():
     """Defaults are left out of a rule's params, so a new one would mix old models with new."""
     assert (DirectReward().optimiser, DirectReward().synthetic_share) == ("adam", 0)
+    assert DirectReward().synthetic_kind == "recombined"
 
 
 @pytest.mark.parametrize(("name", "kind"), [("adam", FusedAdam), ("soap", Soap)])

@@ -15,11 +15,14 @@ from amortized_nmt.training import soap
 from runs import curves, flat_weights, interrupt_after, job_words, same_weights
 from tiny import TinyCorpus
 
+SAMPLED = {"synthetic_share": 0.5, "synthetic_kind": "sampled"}
 each_student = pytest.mark.parametrize("student", ["il", "q", "rl"])
 
 
 @pytest.mark.parametrize(
-    ("student", "changes"), [("il", {}), ("q", {}), ("rl", {"optimiser": "adam"}), ("rl", {})], ids=str
+    ("student", "changes"),
+    [("il", {}), ("q", {}), ("rl", {"optimiser": "adam", **SAMPLED}), ("rl", {})],
+    ids=str,
 )
 def test_a_run_interrupted_three_times_equals_an_unbroken_one(
     school, tmp_path, monkeypatch, student, changes
@@ -71,7 +74,7 @@ def test_a_killed_job_resumes_to_the_same_weights(school, tmp_path, student):
         ("il", 250, {}),
         ("q", 500, {"trace_decay": 0.9}),
         ("q", 250, {"form": "plain"}),
-        ("rl", 500, {"rollout_precision": "fp32", "options": 2, "deviations": 40, "margin": 100}),
+        ("rl", 500, {"rollout_precision": "fp32", "options": 2, "deviations": 40, "margin": 100, **SAMPLED}),
     ],
     ids=["il, dealing batches", "q, dealing rows", "one-step q, dealing batches", "rl"],
 )

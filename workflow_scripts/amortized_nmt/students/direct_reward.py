@@ -16,7 +16,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import torch
@@ -33,7 +33,7 @@ from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.students.advantages import Advantages, Reward, advantages
 from amortized_nmt.students.fine_tuning import FineTuningTask, Lesson
 from amortized_nmt.students.rounds import AdvantageBatches, stored_round
-from amortized_nmt.students.sources import Recombiner, draw_sources
+from amortized_nmt.students.sources import Recombiner, draw_sources, sampled_sources
 from amortized_nmt.tokens import PAD
 from amortized_nmt.training import distributed
 from amortized_nmt.training.criterion import SummedCriterion
@@ -80,7 +80,7 @@ class DirectRewardTask(FineTuningTask):
     def __init__(self, config: Any, job: Job, settings: DirectReward, lesson: Lesson) -> None:
         super().__init__(config, job, settings, lesson)
         self.load_dataset("train")
-        self.texts = [self.dataset("train").src]
+        self.texts, self.targets = [self.dataset("train").src], self.dataset("train").tgt
         self.texts += [data_utils.load_indexed_dataset(str(each / "train")) for each in lesson.monolingual]
         forward, reverse, language = self.open_teachers(settings.rollout_precision)
         self.reward = Reward(forward.network, reverse.network, lesson.gamma, language)
@@ -115,13 +115,17 @@ class DirectRewardTask(FineTuningTask):
         synthetic = round(self.settings.synthetic_share * self.settings.round_sentences)
         real = draw_sources(self.texts, self.settings.round_sentences - synthetic, draws)
         parts = [Ragged.of(real, torch.device("cpu"))]
-        if synthetic:
-            parts += [
-                self.recombiner.sentences(synthetic, torch.Generator().manual_seed(draws.getrandbits(63)))
-            ]
+        parts += [self.synthetic_sources(synthetic, draws)] if synthetic else []
         tokens, lengths = zip(*((part.end_to_end(), part.lengths) for part in parts), strict=True)
         sources = Ragged.of_runs(torch.cat(tokens), torch.cat(lengths))
         return sources.take(sources.lengths.argsort(descending=True, stable=True))
+
+    def synthetic_sources(self, count: int, draws: random.Random) -> Ragged:
+        if self.settings.synthetic_kind == "recombined":
+            return self.recombiner.sentences(count, torch.Generator().manual_seed(draws.getrandbits(63)))
+        # In one process, since another device's rounding could change a draw.
+        work = partial(sampled_sources, self.reward.reverse, self.targets, count, self.job.max_length, draws)
+        return Ragged.of(distributed.from_first(work), torch.device("cpu"))
 
     @cached_property
     def recombiner(self) -> Recombiner:

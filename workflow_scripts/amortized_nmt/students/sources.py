@@ -1,4 +1,4 @@
-"""The sources of a round of `rl`: real ones, and synthetic ones that are made from their parts."""
+"""The sources of a round of `rl`: real ones, and synthetic ones from their parts or the reverse teacher."""
 
 import random
 from bisect import bisect_right
@@ -9,12 +9,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from amortized_nmt.search.network import Network
 from amortized_nmt.search.ragged import Ragged
+from amortized_nmt.search.stepwise import sample
 from amortized_nmt.tokens import EOS, Tokens
 
 _COMMON_SHARE = 0.5  # of the text: the tokens that make it up are mostly grammar, and are never swapped
 _MOST_SWAPPED = 0.3  # of a sentence's other tokens; each sentence draws its own rate, from 0 to this
 _SPLICED = 0.7  # the share of sentences
+_SAMPLING_TEMPERATURE = (
+    0.85  # below 1, since a smoothed teacher gives a tenth of its mass to any token at all
+)
 
 
 def draw_sources(texts: Sequence[Any], count: int, draws: random.Random) -> list[Tokens]:
@@ -26,6 +31,16 @@ def draw_sources(texts: Sequence[Any], count: int, draws: random.Random) -> list
         text = bisect_right(starts, line) - 1
         sources.append(texts[text][line - starts[text]][:-1].tolist())
     return sources
+
+
+def sampled_sources(
+    reverse: Network, targets: Any, count: int, max_length: int, draws: random.Random
+) -> list[Tokens]:
+    """New ways to say training targets in the source language."""
+    chosen = draw_sources([targets], count, draws)
+    return [
+        each.tokens[:max_length] for each in sample(reverse, chosen, [draws] * count, _SAMPLING_TEMPERATURE)
+    ]
 
 
 class _Alike:
