@@ -104,28 +104,30 @@ class LoadedModel:
         lm_weight: float = 0,
     ) -> list[Scored]:
         """The terms of the reward for each pair, and with a γ their weighted sum."""
-        listed = [[line] for line in _checked(translations, "translations")]
-        return [only for (only,) in self._scored(sources, listed, gamma, lm_weight)]
+        lines = list(_checked(translations, "translations"))
+        scored = self._scored(sources, [[line] for line in lines], {"translations": lines}, gamma, lm_weight)
+        return [only for (only,) in scored]
 
     def rerank(
         self, sources: Iterable[str], candidates: Iterable[Sequence[str]], gamma: float, lm_weight: float = 0
     ) -> list[list[Scored]]:
         """Each source's own list of translations, from the highest reward down."""
-        lists = [
-            list(_checked(own, _candidates_of(number)))
-            for number, own in enumerate(_listed(candidates, "candidates"), 1)
-        ]
-        return self._scored(sources, lists, gamma, lm_weight, several=True)
+        named = {}
+        for number, own in enumerate(_listed(candidates, "candidates"), 1):
+            name = f"the candidates of source {number}"
+            named[name] = list(_checked(own, name))
+        return self._scored(sources, list(named.values()), named, gamma, lm_weight)
 
     @_torchs_own_defaults()
     def _scored(
         self,
         sources: Iterable[str],
         lists: list[list[str]],
+        named: dict[str, list[str]],
         gamma: float | None,
         lm_weight: float,
-        several: bool = False,
     ) -> list[list[Scored]]:
+        """`named` has the lines of `lists` in the same order, under the names that a warning gives them."""
         gamma, lm_weight = self._weights(gamma, lm_weight, scoring=True)
         forward, reverse, language = (
             self._translator.forward,
@@ -137,11 +139,6 @@ class LoadedModel:
         if len(tokens) != len(lists):
             raise UserError(f"there are {len(tokens):,} sources, but translations for {len(lists):,}")
         repeated = [source for source, own in zip(tokens, lists, strict=True) for _ in own]
-        named = (
-            {_candidates_of(number): own for number, own in enumerate(lists, 1)}
-            if several
-            else {"translations": [only for (only,) in lists]}
-        )
         outputs = [each for name, own in named.items() for each in forward.encode_translations(own, name)]
         found = iter(with_all_rewards(forward, reverse, language, repeated, outputs))
         return [ranked(own, list(islice(found, len(own))), gamma, lm_weight) for own in lists]
@@ -170,10 +167,6 @@ def _weight(name: str, value: object) -> float:
         if isinstance(value, SupportsFloat) and 0 <= float(value) < math.inf:
             return float(value)
     raise UserError(f"{name} should be a number, 0 or more, not {value!r}")
-
-
-def _candidates_of(number: int) -> str:
-    return f"the candidates of source {number}"
 
 
 def _listed(items: Iterable[Item], name: str) -> Iterable[Item]:

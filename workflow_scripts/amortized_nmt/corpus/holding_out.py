@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 
 from amortized_nmt.corpus.cleaning import comparable, digest_of
@@ -26,17 +25,18 @@ def hold_out(
     if settings.valid_every:
         by_seed.remove("valid")
 
+    def numbered() -> Iterator[tuple[int, Pair]]:
+        return enumerate(read_two_files(raw, encoding), 1)
+
     def is_periodic(number: int) -> bool:
         return bool(settings.valid_every and number % settings.valid_every == 0)
 
     def not_in_valid() -> Iterator[tuple[int, Pair]]:
         """Without the periodic pairs, or any other copy of one of their sentences."""
-        periodic = (
-            pair for number, pair in enumerate(read_two_files(raw, encoding), 1) if is_periodic(number)
-        )
-        taken = set(chain.from_iterable(map(_digests, periodic))) if settings.valid_every else set()
-        numbered = enumerate(read_two_files(raw, encoding), 1)
-        return (each for each in numbered if not taken or taken.isdisjoint(_digests(each[1])))
+        if not settings.valid_every:
+            return numbered()
+        taken = {digest for number, pair in numbered() if is_periodic(number) for digest in _digests(pair)}
+        return ((number, pair) for number, pair in numbered() if taken.isdisjoint(_digests(pair)))
 
     drawn = draw(not_in_valid(), settings, by_seed) if by_seed else {}
     sizes = dict.fromkeys(["train", *splits], 0)
@@ -45,7 +45,7 @@ def hold_out(
             split: stack.enter_context(writing_pairs(*files))
             for split, files in zip(sizes, chunks(texts, 2), strict=True)
         }
-        for number, pair in enumerate(read_two_files(raw, encoding), 1):
+        for number, pair in numbered():
             periodic = is_periodic(number) and all(map(str.strip, pair))
             split = "valid" if periodic else drawn.get(number, "train")
             writers[split](pair)

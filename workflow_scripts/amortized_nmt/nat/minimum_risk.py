@@ -164,10 +164,8 @@ class MinimumRiskTask(MaskedTask):
         return weights_without_head(model, _CRITIC)
 
     def method_settings(self) -> dict[str, Any]:
-        weights = {"gamma": self.start.gamma} | (
-            {"lm_weight": self.start.lm_weight} if self.start.lm_weight else {}
-        )
-        weights = weights if self.settings.needs_teachers else {}
+        lm_weight = {"lm_weight": self.start.lm_weight} if self.start.lm_weight else {}
+        weights = {"gamma": self.start.gamma, **lm_weight} if self.settings.needs_teachers else {}
         return super().method_settings() | self.settings.model_dump(exclude={"training", "data"}) | weights
 
     def resume_state(self) -> dict[str, Any]:

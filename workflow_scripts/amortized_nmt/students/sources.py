@@ -17,9 +17,7 @@ from amortized_nmt.tokens import EOS, Tokens
 _COMMON_SHARE = 0.5  # of the text: the tokens that make it up are mostly grammar, and are never swapped
 _MOST_SWAPPED = 0.3  # of a sentence's other tokens; each sentence draws its own rate, from 0 to this
 _SPLICED = 0.7  # the share of sentences
-_SAMPLING_TEMPERATURE = (
-    0.85  # below 1, since a smoothed teacher gives a tenth of its mass to any token at all
-)
+_SAMPLING_TEMPERATURE = 0.85  # below 1, since a smoothed teacher gives some of its mass to any token
 
 
 def draw_sources(texts: Sequence[Any], count: int, draws: random.Random) -> list[Tokens]:

@@ -128,7 +128,6 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
     codes = _code_columns(rows, languages)
     cells = [cell for column, cell in enumerate(first) if column not in codes]
     titled = sum(map(is_title, cells)) > 1 or any(_names_either(cell, languages) for cell in cells)
-    titled |= not _numbered_columns(document) and _mention_both(cells, languages)
     if columns := _numbered_columns(document):
         if max(columns) >= max(len(cells) for _, cells in rows):
             raise document.mistake(number, f"there is no column {max(columns) + 1}")
@@ -139,6 +138,7 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
         raise document.mistake(
             number, f"columns {codes[0] + 1} and {codes[1] + 1} hold the codes of languages. {_SAY_WHICH}"
         )
+    titled = titled or _mention_both(cells, languages)
     roles = None if settings.header is False else find_roles(first)
     if settings.columns or (not roles and (titled if settings.header is None else settings.header)):
         raise document.mistake(number, f"found no columns for {languages} among {shown}. {_SAY_WHICH}")
@@ -169,9 +169,8 @@ def _mention_both(cells: list[str], languages: Languages) -> bool:
     for cell in cells:
         words = re.findall(r"[^\W_]+", cell)
         if len(words) <= _TITLE_WORDS and not cell.endswith((".", "?", "!")):
-            names = [
-                word for word in words if len(word) > 3 or " " not in cell
-            ]  # "de" and "no" are words too
+            # "de" and "no" are words too.
+            names = [word for word in words if len(word) > 3 or " " not in cell]
             mentions.append({side for side in (0, 1) for name in names if languages.names_side(name, side)})
     return {0} in mentions and {1} in mentions
 

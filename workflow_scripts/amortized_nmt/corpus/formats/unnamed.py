@@ -21,12 +21,11 @@ def assumed_order(document: Document, languages: Languages, example: Sequence[ob
     name = document.file_name
     order = languages.order_in(name)
     # Tatoeba's deu.txt begins with the English, and fr-en.tsv is another corpus than de-en.tsv.
-    hints = (
-        languages.side_of_file(name) is not None,
-        language_pairs_in(name),
-        languages.may_be_reversed_in(name),
-    )
-    if order is None and any(hints):
+    if order is None and (
+        languages.side_of_file(name) is not None
+        or language_pairs_in(name)
+        or languages.may_be_reversed_in(name)
+    ):
         raise UserError(
             f"{document.name}: neither its columns nor its name give the order of {languages}. "
             "Give the source's and the target's as `columns`, such as [2, 1]"
