@@ -44,12 +44,16 @@ lock:
 	mv envs/requirements.new envs/requirements.txt
 	sed -i "s/^# pins: .*/# pins: $$(sha256sum < envs/requirements.txt | cut -c1-16)/" envs/workflow.yaml
 
+# Those of the summary. A grid that the settings no longer have stays in the study's folder.
+GRID_FILES := import json, sys; print(*(f"grids/{name}.tsv" for name in json.load(sys.stdin).get("grids", ())))
+
 # Copies a study's scores, which hold no corpus text, and makes a report of them: make publish STUDY=multi30k
 publish: $(INSTALLED)
 	test -f "results/$(STUDY)/report.html"
 	rm -rf "results/published/$(STUDY)"
 	mkdir -p "results/published/$(STUDY)"
-	cd "results/$(STUDY)" && cp -R scores.tsv intervals.tsv tuning.tsv tuned.json summary.json \
-	  $$(ls -d comparisons.tsv similarity.tsv lengths.tsv grids 2>/dev/null) \
+	grids=$$($(BIN)/python -c '$(GRID_FILES)' < "results/$(STUDY)/summary.json") && \
+	cd "results/$(STUDY)" && cp --parents scores.tsv intervals.tsv tuning.tsv tuned.json summary.json $$grids \
+	  $$(ls -d comparisons.tsv similarity.tsv lengths.tsv 2>/dev/null) \
 	  $$(test -f figures/passes.svg && echo passes.tsv controls.tsv) "$$OLDPWD/results/published/$(STUDY)/"
 	$(BIN)/amortized-nmt report "results/published/$(STUDY)"

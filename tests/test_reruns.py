@@ -186,6 +186,16 @@ def test_published_tables_are_rebuilt_from_their_scores(published, tmp_path):
         assert (copy / "tables" / path.name).read_text() == path.read_text()
 
 
+def test_publishing_takes_only_the_grids_of_the_last_run(tmp_path):
+    study = shutil.copytree(ROOT / "results" / "published" / "multi30k", tmp_path / "results" / "mine")
+    (study / "grids" / "rl.tsv").write_text("of earlier settings")
+    variables = ["STUDY=mine", "INSTALLED=", f"BIN={Path(sys.executable).parent}"]
+    subprocess.run(["make", "--file", ROOT / "Makefile", "publish", *variables], cwd=tmp_path, check=True)
+    published = tmp_path / "results" / "published" / "mine"
+    assert sorted(path.name for path in published.glob("grids/*")) == ["il.tsv", "q.tsv"]
+    assert (published / "report.html").is_file()
+
+
 def test_new_systems_run_only_their_own_jobs_and_join_the_report(copy):
     results = copy / "results" / "smoke"
     before = dates_of(results, "models/*/*/model.pt", "pseudo/*/*", "translations/*/*/*")
