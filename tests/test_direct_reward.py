@@ -253,6 +253,13 @@ def test_sampled_sources_are_the_reverse_teachers_for_the_training_targets(schoo
     assert sorted(found) == sorted(each[:MAX_LENGTH] for each in expected)
 
 
+def test_sampled_sources_do_not_depend_on_batching(school, monkeypatch):
+    task = school.trainer("rl", synthetic_share=1, synthetic_kind="sampled").task
+    together = task.sources_of(1).tolist()
+    monkeypatch.setattr("amortized_nmt.search.stepwise.default_batch_tokens", lambda _: 1)
+    assert task.sources_of(1).tolist() == together
+
+
 @pytest.mark.parametrize("kind", ["recombined", "sampled"])
 def test_a_round_has_its_share_of_synthetic_sources(school, forward, kind):
     task = school.trainer("rl", round_sentences=2 * PAIRS, synthetic_share=0.5, synthetic_kind=kind).task

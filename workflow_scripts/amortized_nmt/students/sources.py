@@ -36,9 +36,8 @@ def sampled_sources(
 ) -> list[Tokens]:
     """New ways to say training targets in the source language."""
     chosen = draw_sources([targets], count, draws)
-    return [
-        each.tokens[:max_length] for each in sample(reverse, chosen, [draws] * count, _SAMPLING_TEMPERATURE)
-    ]
+    streams = [random.Random(draws.getrandbits(63)) for _ in chosen]
+    return [each.tokens[:max_length] for each in sample(reverse, chosen, streams, _SAMPLING_TEMPERATURE)]
 
 
 class _Alike:
