@@ -1,12 +1,19 @@
 """Timing that several benchmarks share."""
 
 import math
-import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+# A process's peak memory starts from its parent's, so a small one starts the job.
+_LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def seconds_for(run: Callable[[], object]) -> float:
@@ -51,7 +58,8 @@ def measure_job(job: str, log: Path, **arguments: object) -> tuple[float, float]
     words = [sys.executable, "-m", "amortized_nmt.cli.job", job, f"--log={log}"]
     for name, value in arguments.items():
         words += [f"--{name.replace('_', '-')}", *map(str, value if isinstance(value, list) else [value])]
-    _, status, usage = os.wait4(os.posix_spawn(sys.executable, words, os.environ), 0)
+    done = subprocess.run([sys.executable, "-S", "-c", _LAUNCHER, *words], stdout=subprocess.PIPE, check=True)
+    status, seconds, kibibytes = map(float, done.stdout.split()[-3:])
     if status:
         sys.exit(f"the job {job} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return seconds, kibibytes / 1024

@@ -44,3 +44,10 @@ def test_the_int8_peak_times_a_whole_product_of_onednn():
     run = _onednn_int8(64)
     inputs, product = run.args[0].float(), run()
     assert torch.equal(product, inputs @ run.args[3].to_dense().float())
+
+
+def test_a_jobs_peak_memory_is_not_its_parents(tmp_path):
+    held = b"x" * 2**28
+    (source := tmp_path / "source").write_text("Ja\n")
+    _, peak = timing.measure_job("copy", tmp_path / "log", sources=[source], copy=tmp_path / "copy")
+    assert 5 < peak < len(held) / 2**20
