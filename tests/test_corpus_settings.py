@@ -82,6 +82,12 @@ def test_a_description_has_no_folder_or_password(tmp_path):
         ("train: a\n  more_tests: {flores: [dev.eng_Latn, dev.nor_Latn]}", "flores: dev.eng_Latn and"),
         ("train: [{path: a.zip, member: b/c.en}, {path: a.zip, member: b/c.no}]", "b/c.en and b/c.no"),
         ("train: [{path: a.en.sgm.txt, format: sgml}, a.no]", "seem swapped"),
+        ("train: [train_en.txt, train_no.txt]", "train_en.txt and train_no.txt seem swapped"),
+        ("train: [EN-2024-train.txt.gz, NO-2024-train.txt.gz]", "seem swapped"),
+        ("train: [data/English/train.txt, data/Norwegian/train.txt]", "data/English/train.txt and data/Nor"),
+        ("train: [train.en.tok.gz, train.no.tok.gz]", "seem swapped"),
+        ("train: [en/train_en.txt, no/train_no.txt]", "seem swapped"),
+        ("train: [{path: en.zip, member: a.txt}, {path: no.zip, member: a.txt}]", "en.zip/a.txt and no.zip"),
         ("train: a\n  monolingual: news.en", "source language, no, which news.en"),
         ("train: a\n  target_monolingual: [a.en, b.no]", "target language, en, which b.no"),
     ],
@@ -93,7 +99,15 @@ def test_files_named_for_the_other_language_are_refused(tmp_path, text, message)
 
 @pytest.mark.parametrize(
     "split",
-    ["[a.en-no.no, a.en-no.en]", "[a.en-no, a.no-en]", "[to.en.src, to.no.ref]\n  monolingual: to.en.src"],
+    [
+        "[a.en-no.no, a.en-no.en]",
+        "[a.en-no, a.no-en]",
+        "[to.en.src, to.no.ref]\n  monolingual: to.en.src",
+        "[train_no.txt, train_en.txt]",
+        "[en/train.no, no/train.en]",
+        "[en/train.no, no/train.no]",
+        "[to_en_input.txt, to_no_output.txt]",
+    ],
 )
 def test_a_name_that_leaves_doubt_passes(tmp_path, split):
     assert require_right_sides(corpus_with(tmp_path, f"train: {split}")) is None

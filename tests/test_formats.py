@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from amortized_nmt.corpus.reading import read_lines_or_segments
 from amortized_nmt.errors import UserError
 from corpora import (
     DOCTYPE,
@@ -152,6 +153,11 @@ def test_other_spellings_of_an_order_are_followed(tmp_path, name):
     [
         ("c.tsv", "lang_en\tlang_de"),
         ("c.tsv", "English words/sentences\tGerman words/sentences"),
+        ("c.tsv", "EN sentences\tDE sentences"),
+        ("c.tsv", "en sentences\tde sentences"),
+        ("c.tsv", "Original (en)\tÜbersetzung (de)"),
+        ("c.tsv", "Text ENG\tSatz DEU"),
+        ("c.tsv", "sentences\ttranslations"),
         ("wmt14engdeu.tsv", "Hi\tHallo"),
         ("c.ende.tsv", "Hi\tHallo"),
     ],
@@ -166,6 +172,12 @@ def test_a_hint_of_the_other_order_is_not_passed_over(tmp_path, name, first):
 )
 def test_a_first_sentence_may_name_languages(tmp_path, pair):
     assert read(saved(tmp_path, "c.tsv", "\t".join(pair)), "de", "es") == [pair]
+
+
+@pytest.mark.parametrize("name", ["c.tmx", "c.xml"])
+def test_bilingual_markup_is_not_scored_line_by_line(tmp_path, name):
+    with pytest.raises(UserError, match=f"{name} is tmx, which holds both languages"):
+        read_lines_or_segments([saved(tmp_path, name, as_tmx(PAIRS))] * 2, "utf-8", "--encoding")
 
 
 def test_two_regions_of_one_language_in_a_name_leave_doubt(tmp_path):

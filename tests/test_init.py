@@ -66,8 +66,9 @@ def test_a_format_of_one_language_goes_to_the_pairs_of_files(tmp_path):
     assert [file.format for _, file in corpus.keyed_files()] == ["text", "text", None, "text"]
 
 
-def test_a_name_with_regions_gives_the_languages(tmp_path):
-    corpus = initialised(tmp_path, train=[[saved(tmp_path, "tm_en-US_de-DE.tmx", as_tmx(PAIRS))]]).corpus
+@pytest.mark.parametrize("name", ["tm_en-US_de-DE.tmx", "tm.en-de_DE.tmx"])
+def test_a_name_with_regions_gives_the_languages(tmp_path, name):
+    corpus = initialised(tmp_path, train=[[saved(tmp_path, name, as_tmx(PAIRS))]]).corpus
     assert (corpus.source, corpus.target) == ("en", "de")
 
 

@@ -55,6 +55,23 @@ def test_chinese_is_scored_by_characters_under_any_of_its_names(tmp_path, target
     assert metrics["ter"].sentence_score("我想去北京", ["我想去上海"]).score == pytest.approx(40)
 
 
+@pytest.mark.parametrize(
+    ("target", "tokenizer", "line", "warns"),
+    [
+        ("th", None, "ฉันอยากไปเชียงใหม่ พรุ่งนี้ตอนเช้า", True),
+        ("th", "char", "ฉันอยากไปเชียงใหม่ พรุ่งนี้ตอนเช้า", False),
+        ("chinois", None, "我明天早上想去北京。", True),
+        ("chinois", None, "我 明天 早上 想 去 北京 。", False),
+        ("zh", None, "我明天早上想去北京。", False),
+        ("de", None, "Donaudampfschifffahrtsgesellschaft", False),
+    ],
+)
+def test_bleu_warns_of_references_that_it_cannot_split(tmp_path, caplog, target, tokenizer, line, warns):
+    changes = {"corpus": {"source": "fr", "target": target}, "bleu": {"tokenizer": tokenizer}}
+    text_metrics(load(tmp_path, BASE, changes).scoring, [line])
+    assert ("no spaces between words" in caplog.text) == warns
+
+
 def test_diacritics_of_another_language_get_a_warning(tmp_path, caplog):
     text = "study: s\ncorpus: {source: de, target: en, synthetic: {}}\n"
     check_files(

@@ -91,7 +91,8 @@ def _entry(files: list[Path], options: dict[str, Any]) -> list[Any]:
 def _languages(files: list[Path], source: str | None, target: str | None) -> tuple[str, str]:
     """Those that are not given come from the names: train.de and train.en, or train.de-en.tsv."""
     named = list(map(_language_of, files))
-    if len(files) == 1 and len(pairs := language_pairs_in(files[0].name)) == 1:
+    pairs = [pair for pair in language_pairs_in(files[0].name) if pair[0] != pair[1]]  # de-DE is a region
+    if len(files) == 1 and len(pairs) == 1:
         first, second = pairs[0]
         named = [second, first] if source == second or target == first else [first, second]
         if {source, target} - {None, first, second}:

@@ -30,6 +30,11 @@ def write_dictionaries(
 ) -> None:
     """A dictionary lists its pieces from id 4 on. `allowed` has each language's filter of BPE's pieces."""
     codes = _other_codes(dictionaries) if moses else {}
+    for language in dictionaries if moses else ():
+        if len(codes.get(language, without_variant(language))) > 3:
+            log.warning(
+                f"warning: Moses has no rules for {language}. If that has an ISO 639 code, use the code"
+            )
     content = {
         "format_version": FORMAT_VERSION,
         "subwords": {"name": segmenter.file_name, "base64": base64.b64encode(segmenter.model).decode()},

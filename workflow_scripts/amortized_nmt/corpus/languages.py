@@ -21,6 +21,7 @@ _LABEL = re.compile(r"\(?(.*?)\)?((?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*| \(.*\))"
 _WITH_REGIONS = re.compile(
     r"(?<![A-Za-z])([a-z]{2})[-_][A-Z]{2}[-_.]+(?!\1)([a-z]{2})[-_][A-Z]{2}(?![A-Za-z])"
 )
+_STANDARD_FORMS = {"cmn": "zh", "ekk": "et", "lvs": "lv"}  # ISO 639 gives the short code to their group
 _FORMAT_SUFFIXES = {*DECOMPRESSORS, ".txt", ".sgm", ".sgml", ".xml"}
 
 Places = tuple[int | None, int | None]
@@ -68,6 +69,7 @@ def _entry(language: str) -> Any:
 def short_code(language: str) -> str:
     """The `en` of eng_Latn, English or en-GB. A language with no two-letter code keeps its name."""
     plain = without_variant(language)
+    plain = _STANDARD_FORMS.get(plain, plain)
     return getattr(_major_languages().get(plain), "alpha_2", plain) if len(plain) > 2 else plain
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from amortized_nmt.corpus.formats.document import Document, Record, Segment
 from amortized_nmt.corpus.formats.json_lines import read_json_lines
 from amortized_nmt.corpus.formats.plain import read_tags, read_text
-from amortized_nmt.corpus.formats.recognition import format_alone, format_of_side, is_sgml
+from amortized_nmt.corpus.formats.recognition import format_alone, format_of_markup, format_of_side
 from amortized_nmt.corpus.formats.sgml import read_sgml
 from amortized_nmt.corpus.formats.table import read_csv, read_tsv
 from amortized_nmt.corpus.formats.tmx import read_tmx
@@ -69,12 +69,16 @@ def read_two_files(paths: list[Path], encoding: str) -> Iterator[Pair]:
 
 
 def read_lines_or_segments(paths: list[Path], encoding: str, option: str) -> Iterator[Pair]:
-    """For a command, which has no settings to overrule a guess: whatever is not SGML is a sentence a line."""
+    """For a command, which has no settings to overrule a guess: all but markup is a sentence a line."""
 
     def document(path: Path, kind: Format | None = None) -> Document:
         return Document(CorpusFile(path=str(path), format=kind), encoding, option)
 
-    return _paired(*(document(path, "sgml" if is_sgml(document(path)) else "text") for path in paths))
+    kinds = [format_of_markup(document(path)) or "text" for path in paths]
+    for path, kind in zip(paths, kinds, strict=True):
+        if kind not in ONE_LANGUAGE:
+            raise UserError(f"{path} is {kind}, which holds both languages. Give each as a sentence a line")
+    return _paired(*map(document, paths, kinds))
 
 
 def read_monolingual(reading: Reading, side: int, encoding_option: str = ENCODING_SETTING) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """Refuse files whose names say that they are in the other language of the study."""
 
+import re
+
 from amortized_nmt.corpus.languages import Languages, last_name_part
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus import Corpus
-from amortized_nmt.settings.corpus_files import CorpusFile, as_file
+from amortized_nmt.settings.corpus_files import CorpusFile, Part, as_file
 
 _IF_NOT = "If a name misleads, link to the file under another"
 
@@ -17,8 +19,12 @@ def require_right_sides(corpus: Corpus) -> None:
 
     for split, parts in corpus.parts.items():
         for part in parts:
-            if list(map(named_side, part)) == [1, 0]:
+            sides, differences = list(map(named_side, part)), _differing_words(part)
+            if sides == [None, None] and len(differences) == 1:
+                sides = list(map(languages.side_of_file, differences.pop()))
+            if sides == [1, 0]:
                 first, second = (file.member or file.file_name for file in part)
+                first, second = map(_place, part) if first == second else (first, second)
                 raise UserError(
                     f"{split}: {first} and {second} seem swapped: the source, {corpus.source}, comes first. "
                     + _IF_NOT
@@ -30,3 +36,15 @@ def require_right_sides(corpus: Corpus) -> None:
                     f"{key} takes text in the {role} language, {languages.names[side]}, which "
                     f"{file.member or file.file_name} seems not to be. {_IF_NOT}"
                 )
+
+
+def _place(file: CorpusFile) -> str:
+    return "/".join(filter(None, [file.path or file.file_name, file.member]))
+
+
+def _differing_words(part: Part) -> set[tuple[str, ...]]:
+    """The (de, en) of train_de.txt and train_en.txt, or of de/train.txt and en/train.txt."""
+    words = [re.findall(r"[^\W\d_]+", _place(file)) for file in part]
+    if len(words[0]) != len(words[-1]):
+        return set()
+    return {pair for pair in zip(*words, strict=True) if pair[0] != pair[-1]}

@@ -1,5 +1,6 @@
 """sacrebleu's metrics, set up from a study's settings."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -7,10 +8,13 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.base import Metric
 
 from amortized_nmt.errors import UserError
+from amortized_nmt.progress import log
 from amortized_nmt.settings.evaluation import TOKENIZERS_BY_LONG_NAME, BleuForLanguage
 from amortized_nmt.settings.values import without_variant
 
 REWARD_PARTS = ["forward_reward", "reverse_reward", "lm_reward"]
+# Too long for a word, in Thai, Lao, Tibetan, Burmese, Khmer, or kana and Han with their punctuation.
+_UNSPACED_PHRASE = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uff00-\uff9f]{8,}")
 
 
 def bleu_metric(
@@ -18,7 +22,7 @@ def bleu_metric(
 ) -> BLEU:
     """With `references`, they are tokenised once, and `corpus_score` takes None in their place."""
     try:
-        return BLEU(
+        metric = BLEU(
             trg_lang=without_variant(settings.language),
             tokenize=settings.tokenizer,
             lowercase=settings.lowercase,
@@ -31,6 +35,18 @@ def bleu_metric(
             f"BLEU's tokeniser for {settings.language} is missing: {' '.join(str(error).split())} "
             "Or choose another with bleu.tokenizer, or bleu.source_tokenizer for the source language"
         ) from None
+    if not settings.tokenizer and metric.tokenizer_signature == "13a" and _lacks_spaces(references or []):
+        log.warning(
+            f"warning: the references in {settings.language} have no spaces between words, so BLEU takes "
+            "whole phrases for words. Set bleu.tokenizer (for the source language, bleu.source_tokenizer) "
+            "to zh for Chinese, ja-mecab for Japanese, or else char"
+        )
+    return metric
+
+
+def _lacks_spaces(lines: list[str]) -> bool:
+    text = "\n".join(lines[:200])
+    return 2 * sum(map(len, _UNSPACED_PHRASE.findall(text))) > len(text)
 
 
 def chrf_metric(settings: BleuForLanguage, references: list[str] | None = None, word_order: int = 0) -> CHRF:

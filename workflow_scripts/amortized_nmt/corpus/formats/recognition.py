@@ -40,8 +40,10 @@ def may_hold_both(document: Document) -> bool:
     return document.suffix in (*_BY_SUFFIX, ".xml")
 
 
-def is_sgml(document: Document) -> bool:
-    return document.suffix in _MARKUP_SUFFIXES and _BY_ROOT.get(root_name(document)) == "sgml"
+def format_of_markup(document: Document) -> Format | None:
+    """If both its name and its first element say that it is markup."""
+    is_named = document.suffix in _MARKUP_SUFFIXES or _BY_SUFFIX.get(document.suffix) in ("tmx", "xliff")
+    return _BY_ROOT.get(root_name(document)) if is_named else None
 
 
 def format_alone(document: Document) -> Format:

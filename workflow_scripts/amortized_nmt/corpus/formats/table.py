@@ -138,7 +138,8 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
         raise document.mistake(
             number, f"columns {codes[0] + 1} and {codes[1] + 1} hold the codes of languages. {_SAY_WHICH}"
         )
-    titled = titled or _mention_both(cells, languages)
+    in_plural = sum(is_title(cell.removesuffix("s")) for cell in cells if len(cell) > 4) > 1
+    titled = titled or in_plural or _mention_both(cells, languages)
     roles = None if settings.header is False else find_roles(first)
     if settings.columns or (not roles and (titled if settings.header is None else settings.header)):
         raise document.mistake(number, f"found no columns for {languages} among {shown}. {_SAY_WHICH}")
@@ -165,13 +166,23 @@ def _names_either(cell: str, languages: Languages) -> bool:
 
 def _mention_both(cells: list[str], languages: Languages) -> bool:
     """As "lang_en" and "German words/sentences" do: each in a short cell, which ends no sentence."""
-    mentions = []
-    for cell in cells:
-        words = re.findall(r"[^\W_]+", cell)
-        if len(words) <= _TITLE_WORDS and not cell.endswith((".", "?", "!")):
-            # "de" and "no" are words too.
-            names = [word for word in words if len(word) > 3 or " " not in cell]
-            mentions.append({side for side in (0, 1) for name in names if languages.names_side(name, side)})
+    words = {cell: set(re.findall(r"[^\W_]+", cell)) for cell in cells if not cell.endswith((".", "?", "!"))}
+
+    def may_be_a_name(word: str, cell: str) -> bool:
+        """Codes such as "de" and "no" are words too, so they must stand out."""
+        rest_recurs = any(words[cell] - {word} < own for other, own in words.items() if other != cell)
+        return len(word) > 3 or " " not in cell or word.isupper() or f"({word})" in cell or rest_recurs
+
+    mentions = [
+        {
+            side
+            for side in (0, 1)
+            for word in own
+            if languages.names_side(word, side) and may_be_a_name(word, cell)
+        }
+        for cell, own in words.items()
+        if len(own) <= _TITLE_WORDS
+    ]
     return {0} in mentions and {1} in mentions
 
 
