@@ -8,6 +8,7 @@ include: "rules/common.smk"
 include: "rules/records.smk"
 include: "rules/paths.smk"
 include: "rules/jobs.smk"
+include: "rules/checkpoints.smk"
 include: "rules/inputs.smk"
 
 include: "rules/preparation.smk"

@@ -1,7 +1,6 @@
 """The functions behind the inputs and params of each stage."""
 
 import glob
-from functools import cache
 
 from amortized_nmt.evaluation.grids import chosen_point
 from amortized_nmt.stored.tuned import has_gamma, read_tuned
@@ -55,26 +54,6 @@ def sources_of(wildcards):
 
 
 # tuning.smk
-
-
-def outcome_of(checkpoint, **wildcards):
-    """Its first output, once it has run."""
-    path = Path(checkpoint.get(**wildcards).output[0])
-    forget_expected_updates(path, path.stat().st_mtime_ns)
-    return path
-
-
-@cache  # once for each run of a checkpoint
-def forget_expected_updates(*_):
-    """Snakemake plans every job after a pending checkpoint, and would not drop those that prove needless.
-
-    So only the updates that have happened are left as reasons. It then works out the others afresh.
-    """
-    dag = workflow.dag
-    updated = {file for job in dag.finished_jobs for file in job.output}
-    for job in dag.jobs:
-        if not dag.finished(job):
-            dag.reason(job).updated_input_run.intersection_update(updated)
 
 
 def tuned():

@@ -285,3 +285,29 @@ def test_a_job_that_outlives_a_killed_snakemake_hands_over_its_result(copy):
     assert rules_run(run(copy, target)) == {"train_teacher"}
     assert "an earlier attempt had finished" in (results / "logs" / "train.forward.seed1.log").read_text()
     assert not list(results.glob("state/*/*/finished"))
+
+
+def test_a_grid_that_returns_beside_new_tuning_gets_its_best_point_back(copy):
+    results = copy / "results" / "smoke"
+    weights, choice = results / "models" / "seed1" / "il" / "model.pt", read_json(results / "tuned.json")
+    best = weights.read_bytes()
+    other = 0.5 - read_json(weights.with_name("model.json"))["training"]["method"]["p"]
+    assert rules_run(run(copy, "il", "--config", f"il={{p: {other}}}")) - {"il"} == {"choose_point"}
+    assert weights.read_bytes() != best
+    change_config(copy, lambda config: config["rerank"].update(gamma=choice["gamma"]))
+    assert rules_run(run(copy, "il")) - {"il"} == {"tune_reranking", "choose_point"}
+    assert weights.read_bytes() == best
+
+
+def test_no_summary_contradicts_its_models_or_its_searches(copy):
+    results, summary = copy / "results" / "smoke", "results/smoke/summary.json"
+    only = ["--allowed-rules", "summary", "tune_reranking", "compare_points", "--forcerun", "summary"]
+    description = read_json(described := results / "models" / "seed1" / "il" / "model.json")
+    description["training"]["selected"]["valid_bleu"] += 1
+    write_json(described, description)
+    assert_refused(run(copy, summary, *only), "il of seed 1 is not the point that its grid chose")
+    tuned = read_json(results / "tuned.json")
+    change_config(copy, lambda config: config["rerank"].update(beam=tuned["beam"]))
+    assert "tune_reranking" in rules_run(run(copy, "tune"))
+    write_json(results / "tuned.json", tuned | {"beam": 50})
+    assert_refused(run(copy, summary, *only), f"has a beam of 50, but rerank.beam is {tuned['beam']}")

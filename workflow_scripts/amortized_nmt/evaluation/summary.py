@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from amortized_nmt.corpus.text import count_lines
+from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.preparation import preparation_costs
 from amortized_nmt.evaluation.provenance import commit, versions
 from amortized_nmt.settings.evaluation import LEARNED_METRICS
@@ -39,6 +40,10 @@ def write_summary(
 ) -> None:
     """The first three are JSON: the described settings, those of `nat`, and the jobs behind each student."""
     study, choice, timed = json.loads(settings), read_tuned(tuned), read_json(timings)
+    if len(widths := study["rerank"]["beam"]) == 1 and choice.beam != widths[0]:  # which searches then use
+        raise UserError(
+            f"{tuned} has a beam of {choice.beam}, but rerank.beam is {widths[0]}. Delete it to tune again"
+        )
     spent = preparation_costs(
         json.loads(preparation), attempts, study["seeds"], choice.beam, timed[0]["on_gpu"]
     )
@@ -75,7 +80,19 @@ def write_summary(
         "versions": versions(),
         "commit": commit(),
     }
+    _require_chosen_points(content["grids"], content["models"])
     write_json(summary, content)
+
+
+def _require_chosen_points(grids: dict[str, list[dict[str, str]]], models: list[dict[str, Any]]) -> None:
+    for model in models:
+        for run in grids.get(model["name"], []):
+            is_its_row = run["chosen"] == "1" and int(run["seed"]) == model["seed"]
+            if is_its_row and float(run["valid_bleu"]) != model["selected"]["valid_bleu"]:
+                raise UserError(
+                    f"{model['name']} of seed {model['seed']} is not the point that its grid chose. "
+                    "Run again with --forcerun choose_point"
+                )
 
 
 def _described_model(folder: Path) -> dict[str, Any]:
