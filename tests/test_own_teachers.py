@@ -9,7 +9,8 @@ import yaml
 import amortized_nmt
 from amortized_nmt.cli.export import export
 from amortized_nmt.corpus.text import read_lines, write_lines
-from amortized_nmt.stored.atomic import read_json
+from amortized_nmt.exporting.card import with_card
+from amortized_nmt.stored.atomic import read_json, write_json
 from amortized_nmt.stored.costs import read_attempts
 from amortized_nmt.stored.tables import read_tsv
 from runs import same_weights
@@ -131,6 +132,17 @@ def test_the_export_is_a_system_and_its_card_has_its_scores(own, tmp_path):
     card = (tmp_path / "fp32" / "README.md").read_text()
     assert "| test | its original |" in card
     assert "this export |" not in card
+
+
+def test_a_card_has_its_own_seed_and_its_studys_warnings(own, tmp_path):
+    summary = read_json(own / "summary.json")
+    (kd,) = [model for model in summary["models"] if model["name"] == "kd"]
+    summary |= {"models": [kd | {"seed": 2}, kd], "overlaps": {"news": 3}}  # one teacher can serve two seeds
+    write_json(tmp_path / "summary.json", summary)
+    with_card(own / "exports/seed1/kd_int8", tmp_path / "summary.json", own / "scores.tsv", tmp_path / "copy")
+    card = (tmp_path / "copy" / "README.md").read_text()
+    assert "| test | this export |" in card
+    assert "3 pairs of the set news have a side in the training data" in card
 
 
 def test_the_summary_has_the_students_cost_and_no_path(own):

@@ -256,3 +256,45 @@ def test_speeds_from_another_build_are_flagged(tmp_path):
         timing["kernels"] = timing["system"] == "greedy"
     note = decision.main(study.read(tmp_path)).note
     assert "greedy on a processor, 2 threads; kd on a processor, 2 threads, without the" in note
+
+
+@pytest.mark.parametrize(
+    ("scores", "origin"),
+    [
+        ({0.5: 30, 0.9: 30}, "Tuned to"),
+        ({0.5: 30}, "Fixed at"),
+        ({0.5: 30, 0.9: 31}, "Set in tuned.json"),
+        ({0.9: 31}, "Set in tuned.json"),
+    ],
+)
+def test_only_validations_choice_is_called_tuned(tmp_path, scores, origin):
+    study = StoredStudy()
+    study.rows["tuning.tsv"] = [[1, 20, gamma, bleu] for gamma, bleu in scores.items()]
+    results = study.read(tmp_path)
+    for table in (training.tuning(results), studies_tables([results])["bleu"]):
+        assert re.search(rf"{origin}[^.]* γ = 0\.5, b = 20\.", table.note)
+
+
+def test_held_out_text_in_the_training_data_is_noted_beside_the_scores(tmp_path):
+    study = StoredStudy()
+    study.summary["cleaning"]["held_out_kept"] = 1200
+    results = study.read(tmp_path)
+    for table in (decision.main, scores.bleu, scores.distillation, provenance.cleaning):
+        assert table(results).note.count("1,200 training pairs share a side") == 1
+
+
+@pytest.mark.parametrize("other", ["dropout 0.1", "dropout 0.3"])
+def test_a_control_with_other_settings_is_noted(tmp_path, other):
+    study = StoredStudy()
+    study.summary["grids"] = {
+        name: [{"settings": "dropout 0", "chosen": "0"}, {"settings": settings, "chosen": "1"}]
+        for name, settings in (("kd", "dropout 0.1"), ("kd_beam", other))
+    }
+    noted = "kd has dropout 0.1; kd_beam has dropout 0.3" in scores.distillation(study.read(tmp_path)).note
+    assert noted == (other == "dropout 0.3")
+
+
+def test_a_variant_tells_how_its_q_differs_from_the_papers(tmp_path):
+    study = StoredStudy(["greedy", "q_references"], seeds=1)
+    study.summary["models"][-1]["method"] = {"shares": {"references": 0.2, "bsr": 0.3, "ensemble": 0}}
+    assert "also learns from the trajectories of bsr." in decision.main(study.read(tmp_path)).note

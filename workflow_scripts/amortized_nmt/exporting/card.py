@@ -9,6 +9,7 @@ import yaml
 
 from amortized_nmt.corpus.dictionaries import DictionaryCodec
 from amortized_nmt.corpus.subwords import Vocabulary
+from amortized_nmt.report.notes import leaks_note
 from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.atomic import publishing, read_json
 from amortized_nmt.stored.resume import file_checksum
@@ -27,6 +28,7 @@ def with_card(converted: Path, summary: Path | None, scores: Path | None, folder
         each
         for each in study["models"]
         if each.get("weights_sha256") == description.training["exported_from"]
+        if each["seed"] == description.training.get("seed", each["seed"])  # seeds share given teachers
     ]
     rows = []
     if own and scores and scores.is_file() and study["checksums"].get(scores.name) == file_checksum(scores):
@@ -46,6 +48,7 @@ def with_card(converted: Path, summary: Path | None, scores: Path | None, folder
         study=study if own else None,
         metrics=_METRICS.values(),
         rows=rows,
+        leaks=leaks_note(study) if own else "",
         settings=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).strip(),
         inputs=[each for each in study.get("inputs", []) if each["of_corpus"]],
         subwords=codec.segmenter.file_name if isinstance(codec, DictionaryCodec) else model_folder.SUBWORDS,

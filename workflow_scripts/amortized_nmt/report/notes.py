@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from amortized_nmt.report.cells import LEARNED_METRICS, METRIC_NAMES
 from amortized_nmt.report.results import Results
@@ -54,9 +55,19 @@ def reward_note(results: Results) -> str:
     return f"Reward is {terms} at {weights(results)}, in nats a sentence."
 
 
+def choice_note(results: Results) -> str:
+    """Where γ and b came from. A user can edit `tuned.json`."""
+    tuned, scores = results.summary["tuned"], results.tuning_scores
+    score = scores.get((tuned["beam"], tuned["gamma"], tuned.get("lm_weight") or 0))
+    if score is None or score < max(scores.values()):
+        origin = "Set in tuned.json, in place of validation's choice, to"
+    else:
+        origin = "Tuned to" if len(scores) > 1 else "Fixed at"
+    return f"{origin} {weights(results)}, b = {tuned['beam']}."
+
+
 def tuning_note(results: Results) -> str:
-    best = f"Mean over seeds. The best is {weights(results)} with b = {results.summary['tuned']['beam']}."
-    return joined(best, "Every cell is at that γ′." * _has_lm(results))
+    return joined("Mean over seeds.", choice_note(results), "Every cell is at that γ′." * _has_lm(results))
 
 
 def signatures_note(results: Results, metrics: Iterable[str]) -> str:
@@ -73,21 +84,46 @@ def overlap_note(results: Results) -> str:
     corpus = results.summary.get("settings", {}).get("corpus", {})
     drawn = corpus and not results.is_synthetic and not corpus.get("test") and _has_given_teachers(results)
     warning = "The test set is from the corpus. If the given teachers learned from it, scores are inflated."
-    return joined(warning * bool(drawn), _late_sets_note(results))
+    return joined(warning * bool(drawn), leaks_note(results.summary))
 
 
-def _late_sets_note(results: Results) -> str:
-    return " ".join(
-        f"{pairs:,} pairs of the set {split} have a side in the training data, so its scores may be inflated."
-        for split, pairs in results.summary.get("overlaps", {}).items()
-        if pairs
+def leaks_note(summary: dict[str, Any]) -> str:
+    """Of held-out text that is known to be in the training data."""
+    kept = summary["cleaning"]["held_out_kept"]
+    return joined(
+        f"{kept:,} training pairs share a side with a validation or test set "
+        "and were not removed for it, so scores may be inflated." * bool(kept),
+        *(
+            f"{pairs:,} pairs of the set {split} have a side in the training data, "
+            "so its scores may be inflated."
+            for split, pairs in summary.get("overlaps", {}).items()
+            if pairs
+        ),
     )
 
 
 def unlike_the_paper_note(results: Results) -> str:
-    shares = results.methods.get("q", {}).get("shares", {})
-    added = ", ".join(kind for kind in Q_VARIANTS.values() if shares.get(kind))
+    """A variant's own kind says nothing of q's."""
+    kinds = {
+        kind
+        for name, method in results.methods.items()
+        if name in ("q", *Q_VARIANTS)
+        for kind, share in method.get("shares", {}).items()
+        if share and kind != Q_VARIANTS.get(name)
+    }
+    added = ", ".join(kind for kind in Q_VARIANTS.values() if kind in kinds)
     return f"Unlike the paper's, this q also learns from the trajectories of {added}." * bool(added)
+
+
+def unequal_students_note(results: Results) -> str:
+    chosen = {
+        run["settings"]: name
+        for name in ("kd", "kd_beam")
+        for run in results.summary["grids"].get(name, [])
+        if run["chosen"] == "1"
+    }
+    each = "; ".join(f"{name} has {settings}" for settings, name in chosen.items())
+    return f"The grids of kd and kd_beam chose different settings: {each}." * (len(chosen) > 1)
 
 
 def unguarded_note(results: Results) -> str:

@@ -85,13 +85,19 @@ class Results:
         return f"{self.summary['study']} ({self.summary['source']} → {self.summary['target']}{synthetic})"
 
     @property
-    def tuning_surface(self) -> dict[tuple[int, float], float]:
-        """Validation BLEU by b and γ, as a mean over seeds, at the tuned weight of the language model."""
-        by_point, lm_weight = defaultdict(list), self.summary["tuned"].get("lm_weight") or 0
+    def tuning_scores(self) -> dict[tuple[int, float, float], float]:
+        """Validation BLEU by b, γ and γ′, as a mean over seeds."""
+        by_point = defaultdict(list)
         for row in self.grid:
-            if float(row.get("lm_weight") or 0) == lm_weight:
-                by_point[int(row["beam"]), float(row["gamma"])].append(float(row["bleu"]))
+            point = int(row["beam"]), float(row["gamma"]), float(row.get("lm_weight") or 0)
+            by_point[point].append(float(row["bleu"]))
         return {point: fmean(scores) for point, scores in by_point.items()}
+
+    @property
+    def tuning_surface(self) -> dict[tuple[int, float], float]:
+        """Those by b and γ at the tuned γ′."""
+        lm_weight = self.summary["tuned"].get("lm_weight") or 0
+        return {point[:2]: score for point, score in self.tuning_scores.items() if point[2] == lm_weight}
 
     @property
     def tuning_axes(self) -> tuple[list[int], list[float]]:

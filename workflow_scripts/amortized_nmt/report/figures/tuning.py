@@ -32,5 +32,5 @@ def tuning_surface(results: Results) -> Chart | None:
     axes.set_yticks(numpy.arange(len(beams)) + 0.5, list(map(str, beams)))
     axes.set(xlabel="γ", ylabel="beam b")
     figure.suptitle(f"bsr on {results.data_name}", fontsize=11)
-    note = f"{tuning_note(results)} The frame marks it."
+    note = tuning_note(results) + " The frame marks that pair." * ((tuned["beam"], tuned["gamma"]) in surface)
     return Chart(f"Tuning surface of {results.data_name}", note, figure)

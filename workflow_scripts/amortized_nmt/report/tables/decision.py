@@ -118,12 +118,13 @@ def _seconds_a_sentence(results: Results, system: str, unit: str) -> float:
 
 
 def timings(results: Results) -> Table:
-    counts = {"seed": "seed", "threads": "threads", "beam": "beam", "batch_tokens": "batch tokens"}
+    counts = {"threads": "threads", "beam": "beam", "batch_tokens": "batch tokens"}
     measured = results.summary["timings"]
     rows = [
         [
             timing["system"],
             f"{timing['device']}, {timing['precision']}",
+            str(timing["seed"]),
             *(f"{timing[name]:,}" for name in counts),
             f"{timing['sentences_per_second']:,.1f}",
         ]
@@ -135,5 +136,5 @@ def timings(results: Results) -> Table:
             f"Raw text to raw text on the first {measured[0]['sentences']:,} test sentences, after a "
             "warm-up, without loading the models, each system at its best power-of-two batch size."
         )
-    header = ["system", "timed on", *counts.values(), "sentences/s"]
+    header = ["system", "timed on", "seed", *counts.values(), "sentences/s"]
     return Table(f"Speed on {results.data_name}", note, header, rows, 2)

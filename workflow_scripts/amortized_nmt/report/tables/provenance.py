@@ -33,8 +33,6 @@ def cleaning(results: Results) -> Table:
     counts = results.summary["cleaning"]
     note = notes.joined(
         "A pair is counted under the first reason that applies. Validation and test sets are never filtered.",
-        f"{counts['held_out_kept']:,} pairs share a side with a validation or test set "
-        "and were not removed for it, so scores may be inflated." * bool(counts["held_out_kept"]),
         notes.overlap_note(results),
     )
     rows = _count_rows(counts, _PAIR_DROPPED_BECAUSE)
@@ -73,6 +71,7 @@ def provenance(results: Results) -> Table:
         *(["stored", name, checksum] for name, checksum in summary.get("checksums", {}).items()),
     ]
     note = (
+        "The commit and the versions are those that summed up the run; its models may be older. "
         "Checksums are SHA-256: of the files that the corpus was read from, and of those behind this report."
     )
     title, known = f"Provenance of {results.data_name}", [row for row in rows if row[2]]

@@ -46,7 +46,8 @@ def rewards(results: Results) -> Table:
 def distillation(results: Results) -> Table | None:
     if not set(DISTILLED) <= set(results.systems):
         return None
-    return _ablation(results, "kd against kd_beam", DISTILLED_NOTE, DISTILLED)
+    note = notes.joined(DISTILLED_NOTE, notes.unequal_students_note(results))
+    return _ablation(results, "kd against kd_beam", note, DISTILLED)
 
 
 def trajectories(results: Results) -> Table | None:
@@ -67,6 +68,7 @@ def _ablation(results: Results, subject: str, explanation: str, systems: list[st
         notes.DEVIATIONS_NOTE,
         notes.intervals_note(results),
         notes.signatures_note(results, ABLATION_METRICS),
+        notes.overlap_note(results),
     )
     header = ["set", "system", *(METRIC_NAMES[metric] for metric in ABLATION_METRICS)]
     rows = score_rows(results, systems, ABLATION_METRICS)

@@ -78,10 +78,11 @@ def _across(
 def _study_note(results: Results, metrics: list[str]) -> str:
     return notes.joined(
         notes.seeds_note(results),
-        f"Tuned to {notes.weights(results)}, b = {results.summary['tuned']['beam']}.",
+        notes.choice_note(results),
         published_tuning_note(results),
         notes.overlap_note(results),
         notes.unlike_the_paper_note(results),
+        notes.unequal_students_note(results),
         notes.unguarded_note(results),
         notes.signatures_note(results, metrics),
     )

@@ -27,12 +27,12 @@ def grids(results: Results) -> Table:
         return f"{fmean(float(run[column]) for run in runs):.2f}" if runs[0][column] else ""
 
     rows = []
-    for (student, _), runs in by_point.items():
-        label, chosen = runs[0]["settings"], "yes" * (runs[0]["chosen"] == "1")
+    for (student, point), runs in by_point.items():
+        label, chosen = runs[0]["settings"] or point, "yes" * (runs[0]["chosen"] == "1")
         rows.append([student, label, chosen, mean(runs, "valid_bleu"), mean(runs, "valid_reward")])
     note = "Means over seeds, of each run's kept checkpoint. The best validation BLEU becomes the student."
     if "rl" in results.summary["grids"]:
-        note += " For rl, the best reward does, among any points with at least beam's BLEU."
+        note += " For rl, the best reward does, among the points with at least beam's BLEU, if there are any."
     header = ["student", "settings", "chosen", "validation BLEU", "validation reward"]
     return Table(f"Grids of {results.data_name}", note if rows else "No student has a grid.", header, rows, 3)
 
