@@ -55,7 +55,7 @@ rule pseudo_corpus:
 for student in STUDENTS:
     rule:
         name: student
-        input: expand(MODEL, seed=SEEDS, model=student)
+        input: expand(MODEL, seed=SEEDS, model=student), expand(GRID, model=STUDY.grids_behind([student]))
 
 rule nat:
     input: expand(MODEL, seed=SEEDS, model=NAT_MODELS or NAT.models)

@@ -26,10 +26,15 @@ def forget_expected_updates(*_):
 
 
 async def follow_checkpoints(dag, jobs=None, follow=DAG.update_checkpoint_dependencies):
-    """Snakemake never reads a checkpoint that it planned and then dropped, so its dependants would stay stale."""
-    updated = await follow(dag, jobs)
-    while updated and (dropped := list(filter(is_unread, dag.jobs))):
-        await follow(dag, dropped)
+    """Read the checkpoints that need not run, the earliest first: its choice may outdate a later one's.
+
+    Snakemake reads them all at once at the start, and never one that it planned and then dropped.
+    `jobs` have just finished, and are None at the start.
+    """
+    updated = await follow(dag, jobs or [])
+    while (updated or jobs is None) and (unread := set(filter(is_unread, dag.jobs))):
+        earliest = [job for job in unread if unread.intersection(dag.bfs(dag.dependencies, job)) == {job}]
+        updated |= await follow(dag, earliest)
     return updated
 
 

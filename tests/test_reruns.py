@@ -311,3 +311,16 @@ def test_no_summary_contradicts_its_models_or_its_searches(copy):
     assert "tune_reranking" in rules_run(run(copy, "tune"))
     write_json(results / "tuned.json", tuned | {"beam": 50})
     assert_refused(run(copy, summary, *only), f"has a beam of 50, but rerank.beam is {tuned['beam']}")
+
+
+def test_a_new_grid_is_trained_and_the_next_one_waits_for_its_choice(copy):
+    def with_updates(updates, *words):
+        return run(copy, *words, "--config", f"kd={{training: {{max_updates: {updates}}}}}")
+
+    assert rules_run(with_updates([150, 21], "kd")) - {"kd"} == {"distil", "compare_points"}
+    assert rules_run(with_updates(21, "kd")) - {"kd"} == {"choose_point"}
+    assert with_updates(21, "il", "--touch").returncode == 0  # as if il had started from that one
+    plan = with_updates([150, 21], "il", "--dry-run").stdout
+    reasons = dict(re.findall(r"rule choose_point:.*?output: \S*/(\w+)\n.*?reason: (.*?)\n", plan, re.DOTALL))
+    assert reasons.keys() == {"kd", "il"}
+    assert reasons["il"].endswith("grids/il.tsv")

@@ -91,7 +91,7 @@ def _require_chosen_points(grids: dict[str, list[dict[str, str]]], models: list[
             if is_its_row and float(run["valid_bleu"]) != model["selected"]["valid_bleu"]:
                 raise UserError(
                     f"{model['name']} of seed {model['seed']} is not the point that its grid chose. "
-                    "Run again with --forcerun choose_point"
+                    "Delete its folder in models/, and run again"
                 )
 
 

@@ -289,8 +289,11 @@ class Study(Section):
 
     @property
     def grids(self) -> list[str]:
+        return self.grids_behind(self.models)
+
+    def grids_behind(self, models: list[str]) -> list[str]:
         """The students whose points are compared. il starts from kd's best, and a variant of q takes q's."""
-        named = ["q" if name in Q_VARIANTS else name for name in self.models]
+        named = ["q" if name in Q_VARIANTS else name for name in models]
         students = dict.fromkeys(["kd"] * ("il" in named) + named)
         return [
             name for name in students if name in (*STUDENT_BLOCKS, "kd_beam") and len(self.grid(name)) > 1
