@@ -106,6 +106,7 @@ def test_files_named_for_the_other_language_are_refused(tmp_path, text, message)
         "[train_no.txt, train_en.txt]",
         "[en/train.no, no/train.en]",
         "[en/train.no, no/train.no]",
+        "[to_en.txt, to_no.txt]",
         "[to_en_input.txt, to_no_output.txt]",
     ],
 )

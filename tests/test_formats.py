@@ -168,7 +168,13 @@ def test_a_hint_of_the_other_order_is_not_passed_over(tmp_path, name, first):
 
 
 @pytest.mark.parametrize(
-    "pair", [("Ich spreche Deutsch.", "Hablo Spanish."), ("Es regnet", "Llueve de nuevo")]
+    "pair",
+    [
+        ("Ich spreche Deutsch.", "Hablo Spanish."),
+        ("Es regnet", "Llueve de nuevo"),
+        ("ES REGNET", "LLUEVE DE NUEVO"),
+        ("Sources", "Sources"),
+    ],
 )
 def test_a_first_sentence_may_name_languages(tmp_path, pair):
     assert read(saved(tmp_path, "c.tsv", "\t".join(pair)), "de", "es") == [pair]

@@ -66,6 +66,12 @@ def test_a_format_of_one_language_goes_to_the_pairs_of_files(tmp_path):
     assert [file.format for _, file in corpus.keyed_files()] == ["text", "text", None, "text"]
 
 
+@pytest.mark.parametrize("name", ["ui.fr-FR_fr-CA.tsv", "tm.pt-PT_pt-BR.tsv", "es-ES_es-AR.tsv"])
+def test_a_region_is_not_taken_for_a_language(tmp_path, name):
+    with pytest.raises(UserError, match="name the languages"):
+        initialised(tmp_path, train=[[saved(tmp_path, name, "comboio\ttrem\n")]])
+
+
 @pytest.mark.parametrize("name", ["tm_en-US_de-DE.tmx", "tm.en-de_DE.tmx"])
 def test_a_name_with_regions_gives_the_languages(tmp_path, name):
     corpus = initialised(tmp_path, train=[[saved(tmp_path, name, as_tmx(PAIRS))]]).corpus

@@ -91,7 +91,10 @@ def _entry(files: list[Path], options: dict[str, Any]) -> list[Any]:
 def _languages(files: list[Path], source: str | None, target: str | None) -> tuple[str, str]:
     """Those that are not given come from the names: train.de and train.en, or train.de-en.tsv."""
     named = list(map(_language_of, files))
-    pairs = [pair for pair in language_pairs_in(files[0].name) if pair[0] != pair[1]]  # de-DE is a region
+    pairs = language_pairs_in(files[0].name)
+    if len(pairs) > 1:  # the CA of fr-FR_fr-CA is a region, not Catalan
+        pairs = [pair for pair in pairs if not re.search(f"{pair[0]}[-_]{pair[1].upper()}", files[0].name)]
+    pairs = [pair for pair in pairs if pair[0] != pair[1]]
     if len(files) == 1 and len(pairs) == 1:
         first, second = pairs[0]
         named = [second, first] if source == second or target == first else [first, second]

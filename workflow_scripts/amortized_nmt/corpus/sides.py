@@ -1,6 +1,7 @@
 """Refuse files whose names say that they are in the other language of the study."""
 
 import re
+from itertools import pairwise
 
 from amortized_nmt.corpus.languages import Languages, last_name_part
 from amortized_nmt.errors import UserError
@@ -47,4 +48,7 @@ def _differing_words(part: Part) -> set[tuple[str, ...]]:
     words = [re.findall(r"[^\W\d_]+", _place(file)) for file in part]
     if len(words[0]) != len(words[-1]):
         return set()
-    return {pair for pair in zip(*words, strict=True) if pair[0] != pair[-1]}
+    pairs = list(zip(*words, strict=True))
+    differing = {pair for pair in pairs if pair[0] != pair[-1]}
+    directions = {pair for before, pair in pairwise(pairs) if before[0].lower() in ("to", "into")}
+    return set() if differing & directions else differing  # to_en.txt may well be the source

@@ -138,11 +138,16 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
         raise document.mistake(
             number, f"columns {codes[0] + 1} and {codes[1] + 1} hold the codes of languages. {_SAY_WHICH}"
         )
-    in_plural = sum(is_title(cell.removesuffix("s")) for cell in cells if len(cell) > 4) > 1
+    in_plural = sum(is_title(cell.removesuffix("s")) for cell in set(cells) if len(cell) > 4) > 1
     titled = titled or in_plural or _mention_both(cells, languages)
     roles = None if settings.header is False else find_roles(first)
     if settings.columns or (not roles and (titled if settings.header is None else settings.header)):
-        raise document.mistake(number, f"found no columns for {languages} among {shown}. {_SAY_WHICH}")
+        if_text = ". If that row is text, set `header: false`" * (
+            not settings.columns and not settings.header
+        )
+        raise document.mistake(
+            number, f"found no columns for {languages} among {shown}. {_SAY_WHICH}{if_text}"
+        )
     if settings.header is None and sum(map(bool, first)) < 2:
         raise document.mistake(
             number, f"{shown} may be a title. Remove it, or set `header: false` if it is text"
@@ -171,7 +176,8 @@ def _mention_both(cells: list[str], languages: Languages) -> bool:
     def may_be_a_name(word: str, cell: str) -> bool:
         """Codes such as "de" and "no" are words too, so they must stand out."""
         rest_recurs = any(words[cell] - {word} < own for other, own in words.items() if other != cell)
-        return len(word) > 3 or " " not in cell or word.isupper() or f"({word})" in cell or rest_recurs
+        is_marked = (word.isupper() and not cell.isupper()) or f"({word})" in cell
+        return len(word) > 3 or " " not in cell or is_marked or rest_recurs
 
     mentions = [
         {
