@@ -66,7 +66,7 @@ def completions(
     """For each deviation: the trunk up to its step, its token, then the policy's greedy choices.
 
     A row of `deviations` is a sentence, a step and an option. Gives padded outputs, and their forward scores.
-    A branch leaves the trunk's row, so no prefix is decoded twice.
+    The trunk is decoded again up to its last fork, once for all of its branches.
     """
     (sentences, steps, options), count, device = deviations.T, len(sources), sources.device
     # Trunks come first, then branches. What each must write is filled in, and the rest is PAD.
