@@ -109,8 +109,13 @@ def test_the_readmes_results_are_those_of_the_published_studies():
 
     (of_seeds,) = re.findall(r"\[three seeds\].*", results)
     (of_rl_seeds,) = re.findall(r"\[two more seeds\].*", results)
+    (of_students,) = re.findall(r"\[Two seeds of all five students\].*\n.*", results)
     for text, sources in [
-        (results.replace(of_seeds, "").replace(of_rl_seeds, ""), tables.glob("*.md")),
+        (
+            results.replace(of_seeds, "").replace(of_rl_seeds, "").replace(of_students, ""),
+            tables.glob("*.md"),
+        ),
+        (of_students, published_tables("multi30k_students").glob("*.md")),
         (of_rl_seeds, published_tables("multi30k_rl_seeds").glob("*.md")),
         (of_seeds, [published_tables("multi30k_seeds") / "paired_bleu.md"]),
     ]:
