@@ -20,8 +20,8 @@ def require_right_sides(corpus: Corpus) -> None:
 
     for split, parts in corpus.parts.items():
         for part in parts:
-            sides, differences = list(map(named_side, part)), _differing_words(part)
-            if sides == [None, None] and len(differences) == 1:
+            sides = list(map(named_side, part))
+            if sides == [None, None] and len(differences := _differing_words(part)) == 1:
                 sides = list(map(languages.side_of_file, differences.pop()))
             if sides == [1, 0]:
                 first, second = (file.member or file.file_name for file in part)

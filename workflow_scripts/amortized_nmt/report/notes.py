@@ -6,7 +6,7 @@ from typing import Any
 
 from amortized_nmt.report.cells import LEARNED_METRICS, METRIC_NAMES
 from amortized_nmt.report.results import Results
-from amortized_nmt.systems import Q_VARIANTS
+from amortized_nmt.systems import DISTILLED_FROM, Q_VARIANTS
 
 DEVIATIONS_NOTE = (
     "Round brackets hold a standard deviation: over sentences for a reward, "
@@ -118,7 +118,7 @@ def unlike_the_paper_note(results: Results) -> str:
 def unequal_students_note(results: Results) -> str:
     chosen = {
         run["settings"]: name
-        for name in ("kd", "kd_beam")
+        for name in DISTILLED_FROM
         for run in results.summary["grids"].get(name, [])
         if run["chosen"] == "1"
     }

@@ -40,10 +40,13 @@ def may_hold_both(document: Document) -> bool:
     return document.suffix in (*_BY_SUFFIX, ".xml")
 
 
+def _is_named_as_markup(document: Document) -> bool:
+    return document.suffix in _MARKUP_SUFFIXES or _BY_SUFFIX.get(document.suffix) in ("tmx", "xliff")
+
+
 def format_of_markup(document: Document) -> Format | None:
     """If both its name and its first element say that it is markup."""
-    is_named = document.suffix in _MARKUP_SUFFIXES or _BY_SUFFIX.get(document.suffix) in ("tmx", "xliff")
-    return _BY_ROOT.get(root_name(document)) if is_named else None
+    return _BY_ROOT.get(root_name(document)) if _is_named_as_markup(document) else None
 
 
 def format_alone(document: Document) -> Format:
@@ -64,7 +67,7 @@ def format_of_side(document: Document) -> Format:
     if given := document.settings.format:
         return given
     named = _BY_SUFFIX.get(document.suffix)
-    if document.suffix in _MARKUP_SUFFIXES or named in ("tmx", "xliff"):
+    if _is_named_as_markup(document):
         if (root := root_name(document)) not in _BY_ROOT and _first_lines(document)[0].startswith("<?xml"):
             raise document.mistake(
                 1, "is XML, but not WMT's or IWSLT's. To read its lines, set `format: text`"
