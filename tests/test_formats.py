@@ -143,7 +143,19 @@ def test_two_tables_without_headers_are_no_source_and_target(tmp_path, suffix, r
     assert read([{"path": file, "format": "text"} for file in files]) == list(zip(rows, rows, strict=True))
 
 
-@pytest.mark.parametrize("name", ["c.en2de.tsv", "c.en_de", "c.en-US_de-DE.tsv", "c_EN-DE.tsv"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "c.en2de.tsv",
+        "c.en_de",
+        "c.en-US_de-DE.tsv",
+        "c_EN-DE.tsv",
+        "c.en-DE.tsv",
+        "c.en-CA_de.tsv",
+        "c.en_US_de_DE",
+        "c.eng_Latn-deu_Latn.tsv",
+    ],
+)
 def test_other_spellings_of_an_order_are_followed(tmp_path, name):
     assert read(saved(tmp_path, name, "Good day\tGuten Tag\n")) == [("Guten Tag", "Good day")]
 
@@ -186,9 +198,11 @@ def test_bilingual_markup_is_not_scored_line_by_line(tmp_path, name):
         read_lines_or_segments([saved(tmp_path, name, as_tmx(PAIRS))] * 2, "utf-8", "--encoding")
 
 
-def test_two_regions_of_one_language_in_a_name_leave_doubt(tmp_path):
+def test_two_regions_of_one_language_give_the_order_only_if_they_are_the_studys(tmp_path):
+    table = saved(tmp_path, "c.pt-PT_pt-BR.tsv", "comboio\ttrem\n")
+    assert read(table, "pt-BR", "pt-PT") == [("trem", "comboio")]
     with pytest.raises(UserError, match="as `columns`"):
-        read(saved(tmp_path, "c.pt-PT_pt-BR.tsv", "comboio\ttrem\n"), "pt-BR", "pt-PT")
+        read(table, "pt-AO", "pt-PT")
 
 
 def test_parts_follow_in_order_with_their_own_replacements(tmp_path):

@@ -66,7 +66,9 @@ def test_a_format_of_one_language_goes_to_the_pairs_of_files(tmp_path):
     assert [file.format for _, file in corpus.keyed_files()] == ["text", "text", None, "text"]
 
 
-@pytest.mark.parametrize("name", ["ui.fr-FR_fr-CA.tsv", "tm.pt-PT_pt-BR.tsv", "es-ES_es-AR.tsv"])
+@pytest.mark.parametrize(
+    "name", ["ui.fr-FR_fr-CA.tsv", "tm.pt-BR_pt-PT.tsv", "es-ES_es-AR.tsv", "a.pt-BR.tsv", "a.nl_BE.tsv"]
+)
 def test_a_region_is_not_taken_for_a_language(tmp_path, name):
     with pytest.raises(UserError, match="name the languages"):
         initialised(tmp_path, train=[[saved(tmp_path, name, "comboio\ttrem\n")]])
@@ -76,6 +78,28 @@ def test_a_region_is_not_taken_for_a_language(tmp_path, name):
 def test_a_name_with_regions_gives_the_languages(tmp_path, name):
     corpus = initialised(tmp_path, train=[[saved(tmp_path, name, as_tmx(PAIRS))]]).corpus
     assert (corpus.source, corpus.target) == ("en", "de")
+
+
+@pytest.mark.parametrize(
+    ("names", "given", "languages"),
+    [
+        (["a.fr-CA_en.tsv"], {}, ("fr", "en")),
+        (["a.de-EN.tsv"], {}, ("de", "en")),
+        (["a.en_XX-de_DE.tsv"], {}, ("en", "de")),
+        (["a.fr-CA_en-US.tsv"], {"target": "fr-CA"}, ("en", "fr-CA")),
+        (["a.zho_Hans-eng_Latn.tsv"], {"source": "en"}, ("en", "zho")),
+        (["a.en-US", "a.fr-CA"], {}, ("en-US", "fr-CA")),
+        (["a.pt-BR", "a.pt-PT"], {"source": "pt-BR"}, ("pt-BR", "pt-PT")),
+    ],
+)
+def test_a_script_or_a_region_stays_with_its_language(tmp_path, names, given, languages):
+    columns = [PAIRS] if len(names) == 1 else [[pair[side : side + 1] for pair in PAIRS] for side in (0, 1)]
+    files = [
+        saved(tmp_path, name, lines_of(map("\t".join, rows)))
+        for name, rows in zip(names, columns, strict=True)
+    ]
+    corpus = initialised(tmp_path, train=[files], **given).corpus
+    assert (corpus.source, corpus.target) == languages
 
 
 def test_teachers_give_the_languages_and_the_architecture(tmp_path):
@@ -102,6 +126,7 @@ def test_mistakes_leave_no_folder(tmp_path):
         ({"monolingual": pair[1:]}, "in the source language"),
         ({"monolingual": [saved(tmp_path, "old.de", b"sch\xf6n\n")]}, "line 1, .*--encoding"),
         ({"valid": [pair[::-1]]}, "seem swapped"),
+        ({"source": "en"}, "seem swapped"),
         ({"columns": ["1", "2"]}, "--columns is for a file that holds both"),
         ({"valid": [[tmp_path]]}, "is a folder or a pipe"),
         ({"forward": forward}, "go together"),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from amortized_nmt.corpus.holding_out import draw
-from amortized_nmt.corpus.languages import language_pairs_in, last_name_part
+from amortized_nmt.corpus.languages import labels_in, language_pairs_in, last_name_part, short_code
 from amortized_nmt.corpus.reading import ONE_LANGUAGE, read_monolingual, read_split
 from amortized_nmt.corpus.sides import require_right_sides
 from amortized_nmt.corpus.text import ENCODING_FLAG, Pair
@@ -91,16 +91,14 @@ def _entry(files: list[Path], options: dict[str, Any]) -> list[Any]:
 def _languages(files: list[Path], source: str | None, target: str | None) -> tuple[str, str]:
     """Those that are not given come from the names: train.de and train.en, or train.de-en.tsv."""
     named = list(map(_language_of, files))
-    pairs = language_pairs_in(files[0].name)
-    if len(pairs) > 1:  # the CA of fr-FR_fr-CA is a region, not Catalan
-        pairs = [pair for pair in pairs if not re.search(f"{pair[0]}[-_]{pair[1].upper()}", files[0].name)]
-    pairs = [pair for pair in pairs if pair[0] != pair[1]]
-    if len(files) == 1 and len(pairs) == 1:
-        first, second = pairs[0]
-        named = [second, first] if source == second or target == first else [first, second]
-        if {source, target} - {None, first, second}:
-            named = []
+    given = [each and short_code(each) for each in (source, target)]
+    pairs = [pair for pair in language_pairs_in(files[0].name) if pair[0] != pair[1]]
+    if len(files) == 1 and len(pairs) == 1 and set(given) <= {None, *map(short_code, pairs[0])}:
+        named = list(pairs[0])
     if len(named) == 2:
+        codes = [each and short_code(each) for each in named]
+        if codes[0] != codes[1] and any(each and each == codes[1 - side] for side, each in enumerate(given)):
+            named.reverse()  # two files are then refused as swapped
         source, target = source or named[0], target or named[1]
     if not source or not target:
         raise UserError("name the languages with --source and --target")
@@ -108,7 +106,7 @@ def _languages(files: list[Path], source: str | None, target: str | None) -> tup
 
 
 def _language_of(file: Path) -> str | None:
-    """The `de` of train.de, train.de.gz or test.de.sgm."""
+    """The `de` of train.de, train.de.gz or test.de.sgm, and the `fr-CA` of train.fr-CA."""
     code = last_name_part(file.name)
-    is_code = re.fullmatch("[a-z]{2,3}", code) and code not in _NOT_LANGUAGES
-    return code if is_code and f".{code}" in file.suffixes else None
+    is_code = re.fullmatch("[a-z]{2,3}([-_].+)?", code) and labels_in(code) == [code]
+    return code if is_code and code not in _NOT_LANGUAGES and f".{code}" in file.suffixes else None

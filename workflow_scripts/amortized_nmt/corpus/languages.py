@@ -18,9 +18,6 @@ ROLES = ({"source", "src"}, {"target", "tgt", "trg"})
 _FILLERS = "|".join(["text", "sentence", "segment", "translation", *ROLES[0], *ROLES[1]])
 _FILLER = re.compile(rf"^(?:{_FILLERS})[ _.-]+|[ _.-]+(?:{_FILLERS})$")
 _LABEL = re.compile(r"\(?(.*?)\)?((?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*| \(.*\))", re.DOTALL)
-_WITH_REGIONS = re.compile(
-    r"(?<![A-Za-z])([a-z]{2})[-_][A-Z]{2}[-_.]+(?!\1)([a-z]{2})[-_][A-Z]{2}(?![A-Za-z])"
-)
 _STANDARD_FORMS = {"cmn": "zh", "ekk": "et", "lvs": "lv"}  # ISO 639 gives the short code to their group
 _FORMAT_SUFFIXES = {*DECOMPRESSORS, ".txt", ".sgm", ".sgml", ".xml"}
 
@@ -80,8 +77,31 @@ def is_title(label: str) -> bool:
 
 
 def language_pairs_in(file_name: str) -> list[tuple[str, str]]:
-    """The (de, en) of news.de-en.tsv."""
-    return [pair for pair in _neighbours(file_name) if all(each in _major_languages() for each in pair)]
+    """The (de, en) of news.de-en.tsv, and of news.de-AT_en.tsv."""
+    codes = map(without_variant, labels_in(_stem(file_name)))
+    return [pair for pair in pairwise(codes) if all(each in _major_languages() for each in pair)]
+
+
+def labels_in(name: str) -> list[str]:
+    """Its words, with any script and region joined to their language: train, fr-CA, zho_Hans."""
+    labels: list[str] = []
+    for gap, word in re.findall(r"([\W_]*)([^\W_]+)", name):
+        if labels and gap in ("-", "_") and _is_variant_of(labels[-1], word):
+            labels[-1] += gap + word
+        else:
+            labels.append(word)
+    return labels
+
+
+def _is_variant_of(label: str, word: str) -> bool:
+    if re.fullmatch("[a-z]{2,3} [A-Z][a-z]{3}", f"{label} {word}"):
+        return bool(pycountry.scripts.get(alpha_4=word))
+    found = re.fullmatch("([a-z]{2,3})(?:[-_][A-Z][a-z]{3})? (?:[A-Z]{2}|419)", f"{label} {word}")
+    if not found or found[1] not in _major_languages():
+        return False
+    # The EN of de-EN is a language. People do write en-EN and en-UK, and mBART has en_XX.
+    is_country = pycountry.countries.get(alpha_2=word) or word in (found[1].upper(), "UK")
+    return bool(is_country) or word.lower() not in _major_languages()
 
 
 def last_name_part(path: str) -> str:
@@ -92,11 +112,9 @@ def last_name_part(path: str) -> str:
     return name.name.rpartition(".")[2]
 
 
-def _neighbours(file_name: str) -> list[tuple[str, str]]:
-    stem = re.sub(
-        r"\.(?![a-z]{2,3}[_2][a-z]{2,3}$)\w+$", "", _WITH_REGIONS.sub(r"\1-\2", file_name).casefold()
-    )
-    return list(pairwise(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})2(?=[a-z]{2})", "-", stem))))
+def _stem(file_name: str) -> str:
+    """Without its extension, and with en2de as en-de."""
+    return re.sub(r"\.[^\W_]+$", "", re.sub(r"(?i)(?<=[a-z]{2})2(?=[a-z]{2})", "-", file_name))
 
 
 class Languages:
@@ -143,13 +161,17 @@ class Languages:
 
     def order_in(self, file_name: str) -> tuple[int, int] | None:
         """(0, 1) if the name has the source and then the target, as in news.de-en.tsv; (1, 0) if reversed."""
-        orders = {
-            order
-            for order in ((0, 1), (1, 0))
-            for pair in _neighbours(file_name)
-            if all(map(self.names_side, pair, order))
-        }
-        return orders.pop() if len(orders) == 1 else None
+        labels = labels_in(stem := _stem(file_name))
+        # Failing whole labels, en-US may serve for en-GB, and the DE of en-DE may be a language.
+        for words in (labels, map(without_variant, labels), re.findall(r"[^\W_]+", stem)):
+            if orders := {
+                order
+                for pair in pairwise(words)
+                for order in ((0, 1), (1, 0))
+                if all(map(self.names_side, pair, order))
+            }:
+                return orders.pop() if len(orders) == 1 else None
+        return None
 
     def may_be_reversed_in(self, file_name: str) -> bool:
         """As in train.ende.tsv, if the source is de. Two codes that are run together may also be a word."""

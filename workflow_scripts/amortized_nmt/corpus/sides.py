@@ -1,9 +1,10 @@
 """Refuse files whose names say that they are in the other language of the study."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 
-from amortized_nmt.corpus.languages import Languages, last_name_part
+from amortized_nmt.corpus.languages import ROLES, Languages, labels_in, last_name_part
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus import Corpus
 from amortized_nmt.settings.corpus_files import CorpusFile, Part, as_file
@@ -21,9 +22,8 @@ def require_right_sides(corpus: Corpus) -> None:
     for split, parts in corpus.parts.items():
         for part in parts:
             sides = list(map(named_side, part))
-            if sides == [None, None] and len(differences := _differing_words(part)) == 1:
-                sides = list(map(languages.side_of_file, differences.pop()))
-            if sides == [1, 0]:
+            by_words = (list(map(languages.side_of_file, words)) for words in _only_differences(part))
+            if sides == [1, 0] or (sides == [None, None] and [1, 0] in by_words):
                 first, second = (file.member or file.file_name for file in part)
                 first, second = map(_place, part) if first == second else (first, second)
                 raise UserError(
@@ -43,12 +43,12 @@ def _place(file: CorpusFile) -> str:
     return "/".join(filter(None, [file.path or file.file_name, file.member]))
 
 
-def _differing_words(part: Part) -> set[tuple[str, ...]]:
-    """The (de, en) of train_de.txt and train_en.txt, or of de/train.txt and en/train.txt."""
-    words = [re.findall(r"[^\W\d_]+", _place(file)) for file in part]
-    if len(words[0]) != len(words[-1]):
-        return set()
-    pairs = list(zip(*words, strict=True))
-    differing = {pair for pair in pairs if pair[0] != pair[-1]}
-    directions = {pair for before, pair in pairwise(pairs) if before[0].lower() in ("to", "into")}
-    return set() if differing & directions else differing  # to_en.txt may well be the source
+def _only_differences(part: Part) -> Iterator[tuple[str, ...]]:
+    """The (de, en) of train_de.txt and train_en.txt, or of de/train.src and en/train.tgt."""
+    places, roles = [re.sub(r"\d+", " ", _place(file)) for file in part], ROLES[0] | ROLES[1]
+    for words in (list(map(labels_in, places)), [re.findall(r"[^\W_]+", each) for each in places]):
+        pairs = list(zip(*words, strict=True)) if len(words[0]) == len(words[-1]) else []
+        differing = {pair for pair in pairs if pair[0] != pair[-1] and not roles.issuperset(pair)}
+        directions = {pair for before, pair in pairwise(pairs) if before[0].lower() in ("to", "into")}
+        if len(differing) == 1 and not differing & directions:  # to_en.txt may well be the source
+            yield differing.pop()
