@@ -82,9 +82,22 @@ def test_diacritics_of_another_language_get_a_warning(tmp_path, caplog):
     ]
 
 
-def test_a_time_limit_may_be_in_hours(tmp_path):
-    study = load(tmp_path, BASE + "resources: {training_minutes: 12:00:00}\nslurm: {most_minutes: 4:30}")
-    assert (study.resources.training_minutes, study.slurm.most_minutes) == (720, 270)
+@pytest.mark.parametrize(
+    ("limit", "minutes"),
+    [
+        ("'90'", 90),
+        ("4:30", 270),
+        ("12:00:00", 720),
+        ("23:59:59", 1439),
+        ("14-0", 20160),
+        ("1-01:05:00", 1505),
+    ],
+)
+def test_a_time_limit_may_be_in_hours_or_days(tmp_path, limit, minutes):
+    study = load(
+        tmp_path, BASE + f"resources: {{training_minutes: {limit}}}\nslurm: {{most_minutes: {limit}}}"
+    )
+    assert study.resources.training_minutes == study.slurm.most_minutes == minutes
 
 
 @pytest.mark.parametrize("off", ["false", "off", "null"])
@@ -135,7 +148,8 @@ def test_values_on_the_command_line_mean_what_they_do_in_a_file(tmp_path):
         ("rerank:\n  beam: [5, 5]", "line 4: rerank.beam: lists 5 twice"),
         ("rerank:\n  beam: 5000", "line 4: rerank.beam.*1000"),
         ("model:\n  heads: 3", r"line 3: model: width \(512\) must be"),
-        ("resources: {training_minutes: 0:30:30}", "line 3: resources.training_minutes: .*'0:30:30'"),
+        ("resources: {training_minutes: 0:30:70}", "line 3: resources.training_minutes: .*12:00:00"),
+        ("resources: {training_minutes: 2h}", "line 3: resources.training_minutes: should be minutes"),
         ("teachers: {forward: ~no-such-user/f, reverse: r}", "line 3: teachers.forward: ~no-such-user/f"),
         ("seeds: [0]", "line 3: seeds"),
         ("systems: [greedy, bsrr]", "line 3: systems: has no system bsrr"),

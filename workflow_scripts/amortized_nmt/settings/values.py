@@ -29,9 +29,14 @@ def _text(value: Any) -> Any:
 
 
 def _in_minutes(value: Any) -> Any:
-    """12:00, or 12:00:00 as SLURM spells it, is twelve hours."""
-    found = isinstance(value, str) and re.fullmatch("([0-9]+):([0-5][0-9])(:00)?", value)
-    return 60 * int(found[1]) + int(found[2]) if found else value
+    """12:00 is twelve hours, as are SLURM's 12:00:00 and 0-12. Seconds are dropped."""
+    if not isinstance(value, str) or not re.search("[0-9][-:]|[a-z]", value):
+        return value
+    found = re.fullmatch("(?:([0-9]+)-)?([0-9]+)(?::([0-5][0-9])(?::[0-5][0-9])?)?", value)
+    if not found:
+        raise ValueError("should be minutes, hours:minutes, or a time such as 12:00:00 or 1-12:00:00")
+    days, hours, minutes = (int(each or 0) for each in found.groups())
+    return 1440 * days + 60 * hours + minutes
 
 
 def _off_is_none(value: Any) -> Any:
