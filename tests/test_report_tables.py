@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from amortized_nmt.report import notes
 from amortized_nmt.report.figures.curves import training_curves
 from amortized_nmt.report.figures.styles import styles_of
 from amortized_nmt.report.paper import DATA_SETS, published_cells
@@ -87,7 +88,7 @@ def test_an_outside_system_has_only_the_cells_that_were_measured(tmp_path):
     ]
     assert row(main, "external_a") == ["30.00 [29.00, 31.00]", "50.00", "-24.00", "", "", "", "70.00"]
     assert row(main, "greedy")[3:6] == ["1,100.0", "fp32", "4,096"]
-    assert "Timed on a processor, 2 threads. BLEURT is off." in main.note
+    assert re.search(r"Timed on a processor, 2 threads\. [^.]*\. BLEURT is off\.", main.note)
     assert [each[:3] for each in scores.bleu(results).rows] == [
         ["test", "external_a", "30.00 [29.00, 31.00]"],
         ["test", "greedy", "31.00 (0.25) [30.00, 32.00]"],
@@ -272,7 +273,25 @@ def test_only_validations_choice_is_called_tuned(tmp_path, scores, origin):
     study.rows["tuning.tsv"] = [[1, 20, gamma, bleu] for gamma, bleu in scores.items()]
     results = study.read(tmp_path)
     for table in (training.tuning(results), studies_tables([results])["bleu"]):
-        assert re.search(rf"{origin}[^.]* γ = 0\.5, b = 20\.", table.note)
+        fixed = ", with b fixed" * (origin == "Tuned to")
+        assert re.search(rf"{origin}[^.]* γ = 0\.5, b = 20{fixed}\.", table.note)
+
+
+@pytest.mark.parametrize(("gammas", "ending"), [([0.5], ", with γ fixed."), ([0.5, 0.9], ".")])
+def test_a_fixed_gamma_is_named_though_the_beam_was_tuned(tmp_path, gammas, ending):
+    study = StoredStudy()
+    study.rows["tuning.tsv"] = [[1, beam, gamma, 30] for beam in (5, 20) for gamma in gammas]
+    assert f"Tuned to γ = 0.5, b = 20{ending}" in training.tuning(study.read(tmp_path)).note
+
+
+def test_timings_of_one_architecture_show_how_much_a_speed_varies(tmp_path):
+    study = StoredStudy()
+    like = study.summary["timings"][0]
+    study.summary["timings"] = [
+        like | {"system": system, "sentences_per_second": rate}
+        for system, rate in {"greedy": 1047, "kd": 3000, "bsr": 50, "rl": 889}.items()
+    ]
+    assert "(greedy, rl) range from 889 to 1,047 sentences" in notes.devices_note(study.read(tmp_path))
 
 
 def test_held_out_text_in_the_training_data_is_noted_beside_the_scores(tmp_path):

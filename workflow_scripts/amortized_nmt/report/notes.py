@@ -63,7 +63,12 @@ def choice_note(results: Results) -> str:
         origin = "Set in tuned.json, in place of validation's choice, to"
     else:
         origin = "Tuned to" if len(scores) > 1 else "Fixed at"
-    return f"{origin} {weights(results)}, b = {tuned['beam']}."
+    names = ["b", "γ", "γ′"][: 2 + _has_lm(results)]
+    fixed = [
+        name for name, values in zip(names, zip(*scores, strict=True), strict=False) if len(set(values)) == 1
+    ]
+    partly = f", with {' and '.join(fixed)} fixed" * (bool(fixed) and origin == "Tuned to")
+    return f"{origin} {weights(results)}, b = {tuned['beam']}{partly}."
 
 
 def tuning_note(results: Results) -> str:
@@ -147,4 +152,16 @@ def devices_note(results: Results) -> str:
     if len(systems_on) > 1:
         each = "; ".join(f"{', '.join(systems)} on {device}" for device, systems in systems_on.items())
         return f"These speeds are from different devices, threads or builds: {each}."
-    return "".join(f"Timed on {device}." for device in systems_on)
+    return "".join(joined(f"Timed on {device}.", _noise_note(timings)) for device in systems_on)
+
+
+def _noise_note(timings: list[dict[str, Any]]) -> str:
+    alike = [timing for timing in timings if timing["system"] in ("greedy", "q", "rl")]
+    rates = [timing["sentences_per_second"] for timing in alike]
+    if len(rates) < 2:
+        return "A speed is one timing a seed, and varies between runs."
+    return (
+        f"A speed is one timing a seed, and varies: those with the forward teacher's architecture "
+        f"({', '.join(dict.fromkeys(timing['system'] for timing in alike))}) range from {min(rates):,.0f} to "
+        f"{max(rates):,.0f} sentences a second."
+    )
