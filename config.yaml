@@ -135,6 +135,9 @@ rl:                               # direct reward training, from the forward tea
   synthetic_kind: recombined      # from real ones; or sampled from the reverse teacher
   replays: 2                      # a round trains on this many of the last rounds
   optimiser: adam                 # or soap
+  untried_weight: 1               # in the loss, of a step where no option was completed
+  embedding_rate: 1               # the embeddings' share of the learning rate
+  average_updates: 1              # the student is a running average of the weights over about this many
   rollout_precision: auto         # the device's fastest; or fp32, bf16, fp16 or int8
   selection: guarded              # the best reward at no less than beam's BLEU; or bleu, or reward
   training:

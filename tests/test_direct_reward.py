@@ -201,10 +201,21 @@ def test_a_nan_in_a_branch_alone_is_refused(forward, reverse, damaged):
         advantages(networks["policy"], reward, Ragged.of([[4]], CPU), EVERY_DEVIATION, lambda _: 1)
 
 
-def test_a_round_in_the_first_releases_checkpoint_gives_its_batch():
+@pytest.mark.parametrize(
+    "sources",
+    [
+        {"sources": [[4], [6, 5]], "lengths": [2, 1]},
+        {
+            "source_tokens": torch.tensor([4, 6, 5]).int(),
+            "source_lengths": torch.tensor([1, 2]),
+            "lengths": torch.tensor([2, 1]),
+        },
+    ],
+)
+def test_a_round_in_an_earlier_releases_checkpoint_gives_its_batch(sources):
     options = torch.tensor([[5, 6], [EOS, 4], [EOS, PAD]], dtype=torch.int32)
     gains = torch.tensor([[0, 1.5], [0, -2], [0, 0]])
-    state = {"sources": [[4], [6, 5]], "lengths": [2, 1], "options": options, "gains": gains}
+    state = sources | {"options": options, "gains": gains}
     data = AdvantageBatches(stored_round(state))
     assert {name: each.tolist() for name, each in data.collater([data[1], data[0]]).items()} == {
         "id": [1, 0],
@@ -212,6 +223,7 @@ def test_a_round_in_the_first_releases_checkpoint_gives_its_batch():
         "target": [[EOS, PAD], [5, EOS]],
         "options": [[[EOS, PAD], [PAD, PAD]], [[5, 6], [EOS, 4]]],
         "gains": [[[0, 0], [0, 0]], [[0, 1.5], [0, -2]]],
+        "weights": [[1, 0], [1, 1]],
     }
 
 
@@ -314,8 +326,88 @@ def test_settings_that_say_nothing_still_mean_what_they_did_in_the_first_release
     """Defaults are left out of a rule's params, so a new one would mix old models with new."""
     assert (DirectReward().optimiser, DirectReward().synthetic_share) == ("adam", 0)
     assert DirectReward().synthetic_kind == "recombined"
+    assert (
+        DirectReward().untried_weight == DirectReward().embedding_rate == DirectReward().average_updates == 1
+    )
 
 
 @pytest.mark.parametrize(("name", "kind"), [("adam", FusedAdam), ("soap", Soap)])
 def test_the_optimiser_is_the_one_that_the_settings_name(school, name, kind):
     assert type(school.trainer("rl", optimiser=name).optimizer.optimizer) is kind
+
+
+def test_a_step_with_no_completed_option_has_the_untried_weight(policy, forward, reverse, sources):
+    reward, sources = Reward(forward.network, reverse.network, GAMMA), sources[:12]
+    settings = DirectReward(deviations=2, margin=3, untried_weight=0.25)
+    data = AdvantageBatches(advantages(policy, reward, Ragged.of(sources, CPU), settings))
+    batch = data.collater([data[row] for row in range(len(data))])
+    with torch.inference_mode():
+        found = trunks(policy, forward.network, *padded_with_caps(sources), settings.options)
+    tried = torch.zeros_like(batch["weights"])
+    for row, step, _ in closest_calls(found, settings).tolist():
+        tried[row, step] = 1
+    untried = (batch["target"] != PAD).float() - tried
+    assert tried.any() and untried.any()
+    assert torch.equal(batch["weights"], tried + 0.25 * untried)
+
+
+def test_a_steps_weight_scales_its_own_loss(forward, reverse):
+    model = untrained_model(forward, 0).eval()
+    batch = batch_of(network_of(model), Reward(toy(forward, 0), toy(reverse, 10), GAMMA), SOURCES)
+    batch["weights"][0] = 0.25
+    alone = [
+        policy_loss(
+            model,
+            {name: each[row : row + 1] for name, each in batch.items()}
+            | {"weights": torch.ones_like(batch["weights"][:1])},
+            1,
+        )[0].item()
+        for row in range(3)
+    ]
+    assert alone[0] > 0.1
+    assert policy_loss(model, batch, 1)[0].item() == pytest.approx(0.25 * alone[0] + sum(alone[1:]), rel=1e-4)
+
+
+def weights_by_update(trainer, updates):
+    """Of the model that is being trained, from its start."""
+    task, model = trainer.task, trainer.get_model()
+    task.prepare_epoch(1, model)
+    data, weights = task.dataset("train"), [copy.deepcopy(model.state_dict())]
+    for _ in range(updates):
+        trainer.train_step([data.collater([data[row] for row in range(8)])])
+        weights.append(copy.deepcopy(model.state_dict()))
+    return weights
+
+
+def test_the_embeddings_alone_get_their_share_of_the_learning_rate(school):
+    # The first update's rate is 0.
+    (start, _, whole), (_, _, partial) = (
+        weights_by_update(school.trainer("rl", embedding_rate=rate), 2) for rate in (1, 0.25)
+    )
+    tables = [name for name in start if "embed_tokens" in name or "output_projection" in name]
+    assert len(tables) == 3
+    for name in (name for name in start if not name.endswith("_float_tensor")):
+        assert name not in tables or not torch.equal(whole[name], start[name])
+        expected = (whole[name] - start[name]) * (0.25 if name in tables else 1)
+        torch.testing.assert_close(partial[name] - start[name], expected, atol=1e-6, rtol=0)
+
+
+def test_the_average_is_what_translates_a_round_is_validated_and_is_kept(school):
+    trainer = school.trainer("rl", average_updates=4, replays=1, training={"learning_rate": 1e-2})
+    task, model, (expected, *later) = trainer.task, trainer.get_model(), weights_by_update(trainer, 4)
+    for weights in later:
+        expected = {name: 0.75 * each + 0.25 * weights[name] for name, each in expected.items()}
+    kept = task.inference_weights(model)
+    for name, _ in model.named_parameters():
+        torch.testing.assert_close(kept[name], expected[name], atol=1e-6, rtol=0)
+
+    plain = school.trainer("rl", replays=1)
+    plain.get_model().load_state_dict(kept)
+    losses = [
+        each.validate(own)["valid_loss"]
+        for each, own in [(task, model), (plain.task, plain.get_model()), (plain.task, model)]
+    ]
+    assert losses[0] == losses[1] != losses[2]
+    task.prepare_epoch(2, model)
+    plain.task.prepare_epoch(2, plain.get_model())
+    torch.testing.assert_close(task.recent[0], plain.task.recent[0])

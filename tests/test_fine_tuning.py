@@ -16,12 +16,13 @@ from runs import curves, flat_weights, interrupt_after, job_words, same_weights
 from tiny import TinyCorpus
 
 SAMPLED = {"synthetic_share": 0.5, "synthetic_kind": "sampled"}
+AVERAGED = {"untried_weight": 0.1, "embedding_rate": 0.3, "average_updates": 3}
 each_student = pytest.mark.parametrize("student", ["il", "q", "rl"])
 
 
 @pytest.mark.parametrize(
     ("student", "changes"),
-    [("il", {}), ("q", {}), ("rl", {"optimiser": "adam", **SAMPLED}), ("rl", {})],
+    [("il", {}), ("q", {}), ("rl", {"optimiser": "adam", **SAMPLED}), ("rl", AVERAGED)],
     ids=str,
 )
 def test_a_run_interrupted_three_times_equals_an_unbroken_one(
@@ -74,7 +75,18 @@ def test_a_killed_job_resumes_to_the_same_weights(school, tmp_path, student):
         ("il", 250, {}),
         ("q", 500, {"trace_decay": 0.9}),
         ("q", 250, {"form": "plain"}),
-        ("rl", 500, {"rollout_precision": "fp32", "options": 2, "deviations": 40, "margin": 100, **SAMPLED}),
+        (
+            "rl",
+            500,
+            {
+                "rollout_precision": "fp32",
+                "options": 2,
+                "deviations": 40,
+                "margin": 100,
+                **SAMPLED,
+                **AVERAGED,
+            },
+        ),
     ],
     ids=["il, dealing batches", "q, dealing rows", "one-step q, dealing batches", "rl"],
 )

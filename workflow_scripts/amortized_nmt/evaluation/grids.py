@@ -17,7 +17,7 @@ from amortized_nmt.stored.tables import read_tsv, write_tsv
 
 GRID_COLUMNS = ["point", "seed", "settings", "updates", "valid_bleu", "valid_reward", "chosen"]
 # What a model was trained with, if it was stored before these settings existed.
-_UNRECORDED = DirectReward().model_dump(include={"optimiser", "synthetic_share", "synthetic_kind"})
+_UNRECORDED = DirectReward().model_dump(exclude={"training"})
 
 
 def write_grid(points: list[Path], grid: Path) -> None:

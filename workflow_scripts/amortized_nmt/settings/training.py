@@ -91,6 +91,9 @@ class DirectReward(FineTunedStudent):
     replays: Annotated[Count, Field(le=100)] = 2
     rollout_precision: Precision = "auto"
     optimiser: Literal["adam", "soap"] = "adam"
+    untried_weight: Probability = 1
+    embedding_rate: Probability = 1
+    average_updates: Count = 1
 
 
 class TrajectoryShares(Section):

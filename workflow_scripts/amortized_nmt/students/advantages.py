@@ -28,6 +28,7 @@ class Advantages(NamedTuple):
     lengths: Tensor  # of the outputs, with EOS
     options: Tensor  # (steps, options)
     gains: Tensor  # (steps, options), in nats; 0 in the first column and at PAD
+    weights: Tensor  # (steps,), in the loss
 
     @classmethod
     def joined(cls, parts: Sequence["Advantages"]) -> "Advantages":
@@ -90,15 +91,17 @@ def _batch_tokens(policy: Network) -> int:
 
 def _tables(
     policy: Network, reward: Reward, sources: Tensor, caps: Tensor, settings: DirectReward
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """A close call gains what its completed output does. Any other option gains its own step's reward."""
     found = trunks(policy, reward.forward, sources, caps, settings.options)
     gains = (found.forward - found.forward[..., :1]).masked_fill_(found.options == PAD, 0)
+    weights = torch.full_like(gains[..., 0], settings.untried_weight)
     if len(tried := closest_calls(found, settings)):
         branches, scores = completions(policy, reward.forward, sources, caps, found, tried)
         rows, places = torch.arange(len(sources), device=sources.device), tuple(tried.T)
         greedy = found.scores + reward.beyond_forward(sources, found.outputs, rows)
         whole = scores + reward.beyond_forward(sources, branches, places[0]) - greedy[places[0]]
         gains[places] += (whole - gains[places]).clamp(-settings.clip, settings.clip)
+        weights[places[:2]] = 1
     real = found.outputs != PAD
-    return real.sum(dim=1), found.options[real].int(), gains[real]
+    return real.sum(dim=1), found.options[real].int(), gains[real], weights[real]

@@ -23,6 +23,7 @@ import torch
 from fairseq.data import data_utils
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from amortized_nmt.evaluation.selection import guarded_merit
 from amortized_nmt.progress import log
@@ -36,6 +37,7 @@ from amortized_nmt.students.rounds import AdvantageBatches, stored_round
 from amortized_nmt.students.sources import Recombiner, draw_sources, sampled_sources
 from amortized_nmt.tokens import PAD
 from amortized_nmt.training import distributed
+from amortized_nmt.training.adam import step_at_ratio
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.real_tokens import rows_of, state_rows
 from amortized_nmt.training.soap import Soap
@@ -46,23 +48,23 @@ _RECOMBINED_SENTENCES = 200_000  # the most real ones that synthetic sources are
 
 
 def policy_loss(model: Any, batch: Batch, temperature: float) -> tuple[Tensor, Tensor]:
-    """The loss, which is τ · KL(π, softmax(G / τ)), and the gain that the best logits miss. Both are sums."""
-    sources, target, options, gains = (batch[name] for name in PolicyLoss.padding)
+    """The loss, a weighted sum of τ · KL(π, softmax(G / τ)), and the total gain that the best logits miss."""
+    sources, target, options, gains, weights = (batch[name] for name in PolicyLoss.padding)
     # Where padding stays, a step of it has no option, and so no loss.
-    options, gains = (rows_of(each, target != PAD) for each in (options, gains))
+    options, gains, weights = (rows_of(each, target != PAD) for each in (options, gains, weights[..., None]))
     states = state_rows(model, sources, shifted(target), packed=True)
     with torch.autocast(target.device.type, enabled=False):
         rows = functional.embedding(options, model.decoder.output_projection.weight, padding_idx=PAD)
         logits = (rows * states.float()[..., None, :]).sum(dim=-1)
     logits, gains = (each.masked_fill(options == PAD, _ABSENT) for each in (logits, gains))
     own, wanted = ((each / temperature).log_softmax(dim=-1) for each in (logits, gains))
-    loss = temperature * (own.exp() * (own - wanted)).sum()
+    loss = temperature * (weights * own.exp() * (own - wanted)).sum()
     return loss, (gains.amax(dim=-1) - gains.gather(-1, logits.argmax(dim=-1, keepdim=True))[..., 0]).sum()
 
 
 class PolicyLoss(SummedCriterion):
     terms = ("regret",)
-    padding: ClassVar = {"sources": PAD, "target": PAD, "options": PAD, "gains": 0}
+    padding: ClassVar = {"sources": PAD, "target": PAD, "options": PAD, "gains": 0, "weights": 0}
 
     def padded_loss(self, model: Any, tensors: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         loss, regret = policy_loss(model, tensors, self.task.settings.temperature)
@@ -87,15 +89,32 @@ class DirectRewardTask(FineTuningTask):
         self.rollout_precision = forward.precision
         self.recent: deque[Advantages] = deque(maxlen=settings.replays)
         self.rounds, self.rollout_seconds = 0, 0.0
+        self.average: AveragedModel | None = None
+
+    def build_model(self, config: Any, from_checkpoint: bool = False) -> nn.Module:
+        model = super().build_model(config).to(self.device)
+        if (span := self.settings.average_updates) > 1:
+            self.average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / span))
+        return model
+
+    def student(self, model: nn.Module) -> nn.Module:
+        """What translates a round, is validated and is kept."""
+        return self.average.module if self.average else model
 
     def build_optimizer(self, model: nn.Module, **settings: Any) -> torch.optim.Optimizer:
         if self.settings.optimiser == "adam":
             return super().build_optimizer(model, **settings)
         return Soap(list(model.parameters()), **settings)
 
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        tables = {model.encoder.embed_tokens, model.decoder.embed_tokens, model.decoder.output_projection}
+        step_at_ratio(optimizer, {each.weight for each in tables}, self.settings.embedding_rate)
+        if self.average:
+            self.average.update_parameters(model)
+
     def prepare_epoch(self, epoch: int, model: nn.Module) -> None:
         if epoch > self.rounds:
-            started, policy = time.monotonic(), self.network_of(model, self.rollout_precision)
+            started, policy = time.monotonic(), self.network_of(self.student(model), self.rollout_precision)
             sources, count = self.sources_of(epoch), distributed.world_size()
             # Each process takes a run of them that has as many tokens.
             work = (sources.lengths + 1).cumsum(dim=0)
@@ -139,7 +158,7 @@ class DirectRewardTask(FineTuningTask):
         return self.validator.bleu([candidates[0].tokens for candidates in lists])
 
     def validate(self, model: nn.Module) -> Row:
-        return super().validate(model) | {
+        return super().validate(self.student(model)) | {
             "beam_bleu": self.beam_bleu,
             "rollout_seconds": self.rollout_seconds,
         }
@@ -154,13 +173,19 @@ class DirectRewardTask(FineTuningTask):
                 f"so the one with the best BLEU is kept, {kept['valid_bleu']:.2f}, and not the best reward"
             )
 
+    def inference_weights(self, model: nn.Module) -> dict[str, Tensor]:
+        return self.student(model).state_dict()
+
     def method_settings(self) -> dict[str, Any]:
         return super().method_settings() | {"rollout_precision": self.rollout_precision}
 
     def resume_state(self) -> dict[str, Any]:
         recent = [each._asdict() for each in self.recent]
-        return {"rounds": self.rounds, "recent": recent, "rollout_seconds": self.rollout_seconds}
+        average = {"average": self.average.state_dict()} if self.average else {}
+        return {"rounds": self.rounds, "recent": recent, "rollout_seconds": self.rollout_seconds, **average}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.recent.extend(map(stored_round, state["recent"]))
         self.rounds, self.rollout_seconds = state["rounds"], state["rollout_seconds"]
+        if self.average:
+            self.average.load_state_dict(state["average"])

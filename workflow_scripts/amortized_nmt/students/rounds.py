@@ -32,13 +32,14 @@ class AdvantageBatches(SizedDataset[int]):
             "target": options[..., 0].contiguous(),
             "options": options,
             "gains": self._tables.gains[steps].masked_fill_(beyond, 0),
+            "weights": self._tables.weights[steps].masked_fill_(beyond[..., 0], 0),
         }
 
 
 def stored_round(state: dict[str, Any]) -> Advantages:
-    """From `Advantages._asdict`, or from an earlier release's, which has lists of sources and of lengths."""
-    if "sources" not in state:
-        return Advantages(**{name: each.cpu() for name, each in state.items()})
-    sources = Ragged.of(state["sources"], torch.device("cpu"))
-    lengths = torch.tensor(state["lengths"])
-    return Advantages(sources.end_to_end().int(), sources.lengths, lengths, state["options"], state["gains"])
+    """From `Advantages._asdict`. Earlier releases have no weights, and the first has lists."""
+    state = {"weights": torch.ones(len(state["gains"]))} | state
+    if "sources" in state:
+        sources = Ragged.of(state["sources"], torch.device("cpu"))
+        state["source_tokens"], state["source_lengths"] = sources.end_to_end().int(), sources.lengths
+    return Advantages(*(torch.as_tensor(state[name]).cpu() for name in Advantages._fields))

@@ -2,6 +2,8 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from fairseq.optim.adam import Adam
@@ -55,3 +57,11 @@ class FusedAdam(Adam):
             amsgrad=False,
             maximize=False,
         )
+
+
+def step_at_ratio(optimizer: Any, weights: Iterable[Tensor], rate_ratio: float) -> None:
+    """A step in which `weights` have a rate of their own. fairseq's schedule sets one rate for all."""
+    starts = {weight: weight.detach().clone() for weight in weights if rate_ratio != 1}
+    optimizer.step()
+    for weight, start in starts.items():
+        weight.data.copy_(start.lerp(weight.data, rate_ratio))

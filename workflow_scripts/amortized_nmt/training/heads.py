@@ -4,6 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from amortized_nmt.training.adam import step_at_ratio
+
 
 def add_head(model: nn.Module, name: str, inputs: int, hidden: int) -> None:
     """It gives one number, at first 0."""
@@ -14,11 +16,7 @@ def add_head(model: nn.Module, name: str, inputs: int, hidden: int) -> None:
 
 
 def step_with_head(optimizer: Any, model: nn.Module, name: str, rate_ratio: float) -> None:
-    """fairseq's schedule sets one rate for all weights. Adam's step is proportional to it."""
-    head = {weight: weight.detach().clone() for key, weight in model.named_parameters() if name in key}
-    optimizer.step()
-    for weight, before in head.items():
-        weight.data.copy_(before.lerp(weight.data, rate_ratio))
+    step_at_ratio(optimizer, [weight for key, weight in model.named_parameters() if name in key], rate_ratio)
 
 
 def weights_without_head(model: nn.Module, name: str) -> dict[str, Tensor]:
