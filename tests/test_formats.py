@@ -151,6 +151,8 @@ def test_two_tables_without_headers_are_no_source_and_target(tmp_path, suffix, r
         "c.en-US_de-DE.tsv",
         "c_EN-DE.tsv",
         "c.en-DE.tsv",
+        "my_EN-DE.tsv",
+        "en-EU_de-DE.tsv",
         "c.en-CA_de.tsv",
         "c.en_US_de_DE",
         "c.eng_Latn-deu_Latn.tsv",
@@ -203,6 +205,15 @@ def test_two_regions_of_one_language_give_the_order_only_if_they_are_the_studys(
     assert read(table, "pt-BR", "pt-PT") == [("trem", "comboio")]
     with pytest.raises(UserError, match="as `columns`"):
         read(table, "pt-AO", "pt-PT")
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [("strings_de_DE.tsv", "de"), ("ui-pt-BR.tsv", "pt"), ("ca-ES_en-GB.tsv", "es"), ("fr-CA_en.tsv", "ca")],
+)
+def test_a_name_with_one_locale_or_with_other_languages_gives_no_order(tmp_path, name, source):
+    with pytest.raises(UserError, match="as `columns`"):
+        read(saved(tmp_path, name, "Yes, please\tJa, bitte\n"), source, "en")
 
 
 def test_parts_follow_in_order_with_their_own_replacements(tmp_path):

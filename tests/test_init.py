@@ -67,7 +67,15 @@ def test_a_format_of_one_language_goes_to_the_pairs_of_files(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["ui.fr-FR_fr-CA.tsv", "tm.pt-BR_pt-PT.tsv", "es-ES_es-AR.tsv", "a.pt-BR.tsv", "a.nl_BE.tsv"]
+    "name",
+    [
+        "ui.fr-FR_fr-CA.tsv",
+        "tm.pt-BR_pt-PT.tsv",
+        "es-ES_es-AR.tsv",
+        "a.pt-BR.tsv",
+        "a.nl_BE.tsv",
+        "my_DE-EN.tsv",
+    ],
 )
 def test_a_region_is_not_taken_for_a_language(tmp_path, name):
     with pytest.raises(UserError, match="name the languages"):
@@ -85,6 +93,8 @@ def test_a_name_with_regions_gives_the_languages(tmp_path, name):
     [
         (["a.fr-CA_en.tsv"], {}, ("fr", "en")),
         (["a.de-EN.tsv"], {}, ("de", "en")),
+        (["tm_DE-FR.tsv"], {}, ("de", "fr")),
+        (["a.eng-Thai.tsv"], {}, ("eng", "thai")),
         (["a.en_XX-de_DE.tsv"], {}, ("en", "de")),
         (["a.fr-CA_en-US.tsv"], {"target": "fr-CA"}, ("en", "fr-CA")),
         (["a.zho_Hans-eng_Latn.tsv"], {"source": "en"}, ("en", "zho")),
@@ -100,6 +110,29 @@ def test_a_script_or_a_region_stays_with_its_language(tmp_path, names, given, la
     ]
     corpus = initialised(tmp_path, train=[files], **given).corpus
     assert (corpus.source, corpus.target) == languages
+
+
+@pytest.mark.parametrize(
+    ("names", "given"),
+    [
+        (["a.en", "a.de-CH"], {"source": "de-DE"}),
+        (["a.cmn_Hans", "a.eng_Latn"], {"target": "zh"}),
+        (["a.ca-ES", "a.es-ES"], {"source": "es"}),
+        (["a.fr-CA", "a.fr-FR"], {"source": "fr-FR"}),
+        (["a.es-ES", "a.ca-ES"], {"source": "ca", "target": "es"}),
+    ],
+)
+def test_swapped_files_with_a_script_or_a_region_are_refused(tmp_path, names, given):
+    with pytest.raises(UserError, match="seem swapped"):
+        initialised(tmp_path, train=[[saved(tmp_path, name, "Hola\n") for name in names]], **given)
+
+
+def test_one_file_may_name_the_language_that_is_not_given(tmp_path):
+    files = [
+        saved(tmp_path, name, lines_of(column))
+        for name, column in zip(["a.src", "a.en"], zip(*PAIRS, strict=True), strict=True)
+    ]
+    assert initialised(tmp_path, train=[files], source="de").corpus.target == "en"
 
 
 def test_teachers_give_the_languages_and_the_architecture(tmp_path):

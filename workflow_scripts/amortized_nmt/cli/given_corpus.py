@@ -90,19 +90,23 @@ def _entry(files: list[Path], options: dict[str, Any]) -> list[Any]:
 
 def _languages(files: list[Path], source: str | None, target: str | None) -> tuple[str, str]:
     """Those that are not given come from the names: train.de and train.en, or train.de-en.tsv."""
-    named = list(map(_language_of, files))
-    given = [each and short_code(each) for each in (source, target)]
+    if source and target:
+        return source, target
+    named = [_language_of(file) or "" for file in files]
     pairs = [pair for pair in language_pairs_in(files[0].name) if pair[0] != pair[1]]
-    if len(files) == 1 and len(pairs) == 1 and set(given) <= {None, *map(short_code, pairs[0])}:
+    given = source or target
+    if len(files) == len(pairs) == 1 and (not given or short_code(given) in map(short_code, pairs[0])):
         named = list(pairs[0])
-    if len(named) == 2:
-        codes = [each and short_code(each) for each in named]
-        if codes[0] != codes[1] and any(each and each == codes[1 - side] for side, each in enumerate(given)):
-            named.reverse()  # two files are then refused as swapped
-        source, target = source or named[0], target or named[1]
-    if not source or not target:
+    if len(named) < 2 or not ((source or named[0]) and (target or named[1])):
         raise UserError("name the languages with --source and --target")
-    return source, target
+    own, other = named if source else named[::-1]
+    if given and (given == other != own or short_code(given) == short_code(other) != short_code(own)):
+        if len(files) == 2:
+            raise UserError(
+                f"--train: {files[0].name} and {files[1].name} seem swapped: the source comes first"
+            )
+        named.reverse()
+    return source or named[0], target or named[1]
 
 
 def _language_of(file: Path) -> str | None:

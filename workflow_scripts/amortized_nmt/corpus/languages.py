@@ -18,6 +18,7 @@ ROLES = ({"source", "src"}, {"target", "tgt", "trg"})
 _FILLERS = "|".join(["text", "sentence", "segment", "translation", *ROLES[0], *ROLES[1]])
 _FILLER = re.compile(rf"^(?:{_FILLERS})[ _.-]+|[ _.-]+(?:{_FILLERS})$")
 _LABEL = re.compile(r"\(?(.*?)\)?((?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*| \(.*\))", re.DOTALL)
+_WORD = re.compile(r"[^\W_]+")
 _STANDARD_FORMS = {"cmn": "zh", "ekk": "et", "lvs": "lv"}  # ISO 639 gives the short code to their group
 _FORMAT_SUFFIXES = {*DECOMPRESSORS, ".txt", ".sgm", ".sgml", ".xml"}
 
@@ -82,26 +83,37 @@ def language_pairs_in(file_name: str) -> list[tuple[str, str]]:
     return [pair for pair in pairwise(codes) if all(each in _major_languages() for each in pair)]
 
 
+def may_name_two_languages(file_name: str) -> bool:
+    """As in fr-en.tsv, or in strings_fr_CA.tsv, whose other language is anyone's guess."""
+    known = (word.lower() in _major_languages() for word in words_in(_stem(file_name)))
+    return bool(language_pairs_in(file_name)) or any(map(all, pairwise(known)))
+
+
+def words_in(name: str) -> list[str]:
+    return _WORD.findall(name)
+
+
 def labels_in(name: str) -> list[str]:
     """Its words, with any script and region joined to their language: train, fr-CA, zho_Hans."""
     labels: list[str] = []
-    for gap, word in re.findall(r"([\W_]*)([^\W_]+)", name):
-        if labels and gap in ("-", "_") and _is_variant_of(labels[-1], word):
+    words = words_in(name)
+    for gap, word, following in zip(_WORD.split(name), words, [*words[1:], ""], strict=False):
+        if labels and gap in ("-", "_") and _is_variant_of(labels[-1], word, following):
             labels[-1] += gap + word
         else:
             labels.append(word)
     return labels
 
 
-def _is_variant_of(label: str, word: str) -> bool:
+def _is_variant_of(label: str, word: str, following: str) -> bool:
+    known = _major_languages()
     if re.fullmatch("[a-z]{2,3} [A-Z][a-z]{3}", f"{label} {word}"):
-        return bool(pycountry.scripts.get(alpha_4=word))
+        return bool(pycountry.scripts.get(alpha_4=word)) and word.lower() not in known  # Thai is both
     found = re.fullmatch("([a-z]{2,3})(?:[-_][A-Z][a-z]{3})? (?:[A-Z]{2}|419)", f"{label} {word}")
-    if not found or found[1] not in _major_languages():
+    if not found or (len(found[1]) == 3 and found[1] not in known):
         return False
-    # The EN of de-EN is a language. People do write en-EN and en-UK, and mBART has en_XX.
-    is_country = pycountry.countries.get(alpha_2=word) or word in (found[1].upper(), "UK")
-    return bool(is_country) or word.lower() not in _major_languages()
+    # The capitals of de-EN and of my_DE-FR are languages.
+    return (word != "EN" or found[1] == "en") and not (following.isupper() and following.lower() in known)
 
 
 def last_name_part(path: str) -> str:
@@ -162,8 +174,9 @@ class Languages:
     def order_in(self, file_name: str) -> tuple[int, int] | None:
         """(0, 1) if the name has the source and then the target, as in news.de-en.tsv; (1, 0) if reversed."""
         labels = labels_in(stem := _stem(file_name))
+        parts = [] if language_pairs_in(file_name) else words_in(stem)
         # Failing whole labels, en-US may serve for en-GB, and the DE of en-DE may be a language.
-        for words in (labels, map(without_variant, labels), re.findall(r"[^\W_]+", stem)):
+        for words in (labels, map(without_variant, labels), parts):
             if orders := {
                 order
                 for pair in pairwise(words)
@@ -184,7 +197,7 @@ class Languages:
         """0 for train.de-en.de, train.de.txt or german.txt, if the source is de."""
         for word in reversed(file_name.split(".")[-2:]):
             sides = [side for side in (0, 1) if self.names_side(word, side)]
-            if len(sides) == 1 and self.order_in(f"{word}.txt") is None:
+            if len(sides) == 1 and (labels_in(word) == [word] or self.order_in(f"{word}.txt") is None):
                 return sides[0]
         return None
 

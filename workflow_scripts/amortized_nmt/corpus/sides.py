@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from amortized_nmt.corpus.languages import ROLES, Languages, labels_in, last_name_part
+from amortized_nmt.corpus.languages import ROLES, Languages, labels_in, last_name_part, words_in
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.corpus import Corpus
 from amortized_nmt.settings.corpus_files import CorpusFile, Part, as_file
@@ -22,7 +22,7 @@ def require_right_sides(corpus: Corpus) -> None:
     for split, parts in corpus.parts.items():
         for part in parts:
             sides = list(map(named_side, part))
-            by_words = (list(map(languages.side_of_file, words)) for words in _only_differences(part))
+            by_words = [list(map(languages.side_of_file, words)) for words in _only_differences(part)]
             if sides == [1, 0] or (sides == [None, None] and [1, 0] in by_words):
                 first, second = (file.member or file.file_name for file in part)
                 first, second = map(_place, part) if first == second else (first, second)
@@ -46,7 +46,7 @@ def _place(file: CorpusFile) -> str:
 def _only_differences(part: Part) -> Iterator[tuple[str, ...]]:
     """The (de, en) of train_de.txt and train_en.txt, or of de/train.src and en/train.tgt."""
     places, roles = [re.sub(r"\d+", " ", _place(file)) for file in part], ROLES[0] | ROLES[1]
-    for words in (list(map(labels_in, places)), [re.findall(r"[^\W_]+", each) for each in places]):
+    for words in (list(map(split, places)) for split in (labels_in, words_in)):
         pairs = list(zip(*words, strict=True)) if len(words[0]) == len(words[-1]) else []
         differing = {pair for pair in pairs if pair[0] != pair[-1] and not roles.issuperset(pair)}
         directions = {pair for before, pair in pairwise(pairs) if before[0].lower() in ("to", "into")}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from amortized_nmt.corpus.formats.document import Document
-from amortized_nmt.corpus.languages import Languages, language_pairs_in
+from amortized_nmt.corpus.languages import Languages, may_name_two_languages
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
 
@@ -23,7 +23,7 @@ def assumed_order(document: Document, languages: Languages, example: Sequence[ob
     # Tatoeba's deu.txt begins with the English, and fr-en.tsv is another corpus than de-en.tsv.
     if order is None and (
         languages.side_of_file(name) is not None
-        or language_pairs_in(name)
+        or may_name_two_languages(name)
         or languages.may_be_reversed_in(name)
     ):
         raise UserError(
