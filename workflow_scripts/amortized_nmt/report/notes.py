@@ -161,7 +161,8 @@ def _noise_note(timings: list[dict[str, Any]]) -> str:
     if len(rates) < 2:
         return "A speed is one timing a seed, and varies between runs."
     return (
-        f"A speed is one timing a seed, and varies: those with the forward teacher's architecture "
+        "A speed is one timing a seed, and varies with load and with the outputs' length: "
+        "systems with the forward teacher's architecture "
         f"({', '.join(dict.fromkeys(timing['system'] for timing in alike))}) range from {min(rates):,.0f} to "
         f"{max(rates):,.0f} sentences a second."
     )

@@ -12,6 +12,7 @@ That is a policy gradient summed over the options, not sampled from them, and it
 a constant. The teacher's logits are already those of a G that looks no step ahead, so it starts there.
 """
 
+import copy
 import random
 import time
 from collections import deque
@@ -23,7 +24,6 @@ import torch
 from fairseq.data import data_utils
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from amortized_nmt.evaluation.selection import guarded_merit
 from amortized_nmt.progress import log
@@ -89,17 +89,17 @@ class DirectRewardTask(FineTuningTask):
         self.rollout_precision = forward.precision
         self.recent: deque[Advantages] = deque(maxlen=settings.replays)
         self.rounds, self.rollout_seconds = 0, 0.0
-        self.average: AveragedModel | None = None
+        self.average: nn.Module | None = None
 
     def build_model(self, config: Any, from_checkpoint: bool = False) -> nn.Module:
         model = super().build_model(config).to(self.device)
-        if (span := self.settings.average_updates) > 1:
-            self.average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / span))
+        if self.settings.average_updates > 1:  # torch's AveragedModel would wait for a GPU in each update
+            self.average = copy.deepcopy(model).requires_grad_(False)
         return model
 
     def student(self, model: nn.Module) -> nn.Module:
         """What translates a round, is validated and is kept."""
-        return self.average.module if self.average else model
+        return self.average or model
 
     def build_optimizer(self, model: nn.Module, **settings: Any) -> torch.optim.Optimizer:
         if self.settings.optimiser == "adam":
@@ -110,7 +110,8 @@ class DirectRewardTask(FineTuningTask):
         tables = {model.encoder.embed_tokens, model.decoder.embed_tokens, model.decoder.output_projection}
         step_at_ratio(optimizer, {each.weight for each in tables}, self.settings.embedding_rate)
         if self.average:
-            self.average.update_parameters(model)
+            latest = [each.detach() for each in model.parameters()]
+            torch._foreach_lerp_(list(self.average.parameters()), latest, 1 / self.settings.average_updates)
 
     def prepare_epoch(self, epoch: int, model: nn.Module) -> None:
         if epoch > self.rounds:
