@@ -107,18 +107,17 @@ def test_the_readmes_results_are_those_of_the_published_studies():
     rows = re.findall(r"^\| `(\w+)` \| (.*) \| (.*) \| (.*) \|$", results, re.MULTILINE)
     assert rows and rows == [(row[0], *main[row[0]]) for row in rows]
 
-    (of_seeds,) = re.findall(r"\[three seeds\].*", results)
-    (of_rl_seeds,) = re.findall(r"\[two more seeds\].*", results)
-    (of_students,) = re.findall(r"\[Two seeds of all five students\].*\n.*", results)
-    for text, sources in [
-        (
-            results.replace(of_seeds, "").replace(of_rl_seeds, "").replace(of_students, ""),
-            tables.glob("*.md"),
-        ),
-        (of_students, published_tables("multi30k_students").glob("*.md")),
-        (of_rl_seeds, published_tables("multi30k_rl_seeds").glob("*.md")),
-        (of_seeds, [published_tables("multi30k_seeds") / "paired_bleu.md"]),
-    ]:
+    by_study = {}
+    for study, pattern in {
+        "multi30k_seeds": r"\[three seeds\].*",
+        "multi30k_rl_seeds": r"\[two more seeds\].*",
+        "multi30k_students": r"\[Two seeds of all five students\].*\n.*",
+        "multi30k_long": r"\[better teachers\].*",
+    }.items():
+        (by_study[study],) = re.findall(pattern, results)
+        results = results.replace(by_study[study], "")
+    for study, text in (by_study | {"multi30k_full": results}).items():
+        sources = published_tables(study).glob("paired_bleu.md" if study == "multi30k_seeds" else "*.md")
         claims = re.findall(r"[+-]?\d+\.\d+(?: \[.*?\])?|\d+% \[.*?\]", text)
         everything = "".join(path.read_text() for path in sources)
         assert not [claim for claim in claims if claim not in everything]
