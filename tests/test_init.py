@@ -70,6 +70,7 @@ def test_a_format_of_one_language_goes_to_the_pairs_of_files(tmp_path):
     "name",
     [
         "ui.fr-FR_fr-CA.tsv",
+        "tm.pt-PT_pt-BR.tsv",
         "tm.pt-BR_pt-PT.tsv",
         "es-ES_es-AR.tsv",
         "a.pt-BR.tsv",

@@ -92,7 +92,7 @@ def _languages(files: list[Path], source: str | None, target: str | None) -> tup
     """Those that are not given come from the names: train.de and train.en, or train.de-en.tsv."""
     if source and target:
         return source, target
-    named = [_language_of(file) or "" for file in files]
+    named = list(map(_language_of, files))
     pairs = [pair for pair in language_pairs_in(files[0].name) if pair[0] != pair[1]]
     given = source or target
     if len(files) == len(pairs) == 1 and (not given or short_code(given) in map(short_code, pairs[0])):
@@ -109,8 +109,8 @@ def _languages(files: list[Path], source: str | None, target: str | None) -> tup
     return source or named[0], target or named[1]
 
 
-def _language_of(file: Path) -> str | None:
-    """The `de` of train.de, train.de.gz or test.de.sgm, and the `fr-CA` of train.fr-CA."""
+def _language_of(file: Path) -> str:
+    """The `de` of train.de, train.de.gz or test.de.sgm, or the `fr-CA` of train.fr-CA. Otherwise empty."""
     code = last_name_part(file.name)
     is_code = re.fullmatch("[a-z]{2,3}([-_].+)?", code) and labels_in(code) == [code]
-    return code if is_code and code not in _NOT_LANGUAGES and f".{code}" in file.suffixes else None
+    return code if is_code and code not in _NOT_LANGUAGES and f".{code}" in file.suffixes else ""

@@ -59,16 +59,14 @@ def choice_note(results: Results) -> str:
     """Where γ and b came from. A user can edit `tuned.json`."""
     tuned, scores = results.summary["tuned"], results.tuning_scores
     score = scores.get((tuned["beam"], tuned["gamma"], tuned.get("lm_weight") or 0))
+    choice = f"{weights(results)}, b = {tuned['beam']}"
     if score is None or score < max(scores.values()):
-        origin = "Set in tuned.json, in place of validation's choice, to"
-    else:
-        origin = "Tuned to" if len(scores) > 1 else "Fixed at"
+        return f"Set in tuned.json, in place of validation's choice, to {choice}."
+    if len(scores) == 1:
+        return f"Fixed at {choice}."
     names = ["b", "γ", "γ′"][: 2 + _has_lm(results)]
-    fixed = [
-        name for name, values in zip(names, zip(*scores, strict=True), strict=False) if len(set(values)) == 1
-    ]
-    partly = f", with {' and '.join(fixed)} fixed" * (bool(fixed) and origin == "Tuned to")
-    return f"{origin} {weights(results)}, b = {tuned['beam']}{partly}."
+    fixed = [name for axis, name in enumerate(names) if len({cell[axis] for cell in scores}) == 1]
+    return f"Tuned to {choice}, with {' and '.join(fixed)} fixed." if fixed else f"Tuned to {choice}."
 
 
 def tuning_note(results: Results) -> str:

@@ -60,7 +60,10 @@ class FusedAdam(Adam):
 
 
 def step_at_ratio(optimizer: Any, weights: Iterable[Tensor], rate_ratio: float) -> None:
-    """A step in which `weights` have a rate of their own. fairseq's schedule sets one rate for all."""
+    """A step in which `weights` have a rate of their own.
+
+    fairseq's schedule sets one rate for all weights. Adam's step is proportional to it.
+    """
     starts = {weight: weight.detach().clone() for weight in weights if rate_ratio != 1}
     optimizer.step()
     for weight, start in starts.items():
