@@ -71,6 +71,8 @@ training:
   clip_norm: 1                    # of the gradient; 0 is no clipping
   precision: auto                 # bf16 where the device has it, else fp32; or name one
 
+reverse: null                     # {model, training}: changes to those blocks for the reverse teacher alone
+
 teachers: null                    # {forward: MODEL, reverse: MODEL} trains none, and replaces `model` and `subwords`
 
 language_model: false             # true adds its term to the reward; or {folder, model, training, weight}

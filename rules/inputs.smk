@@ -12,12 +12,16 @@ def direction(wildcards):
     return LANGUAGES[::-1] if wildcards.model == "reverse" else LANGUAGES
 
 
+def recipe_of(wildcards):
+    return STUDY.teacher(wildcards.model) if wildcards.model in TEACHERS else settings_of(wildcards)
+
+
 def training_settings(wildcards):
-    return STUDY.training if wildcards.model in TEACHERS else settings_of(wildcards).training
+    return recipe_of(wildcards).training
 
 
 def architecture_of(wildcards):
-    return (wildcards.model not in TEACHERS and settings_of(wildcards).model) or STUDY.model
+    return recipe_of(wildcards).model or STUDY.model
 
 
 def given_files(name):

@@ -13,7 +13,7 @@ from builds import USABLE
 from school import School
 from stock_commands import StockModels
 from tiny import TinyCorpus, command
-from workflows import ODD_NAMES, ODD_REFERENCES, ODD_SOURCES, change_config, run
+from workflows import ODD_NAMES, ODD_REFERENCES, ODD_SOURCES, OWN_REVERSE, change_config, run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -101,12 +101,13 @@ def sources(forward, lines):
 
 @pytest.fixture(scope="session")
 def study(tmp_path_factory):
-    """The smoke study, run in a folder with an awkward name."""
+    """The smoke study, run in a folder with an awkward name. Its teachers differ in shape."""
     folder = tmp_path_factory.mktemp("workflow") / "it's a $study"
     assert command("amortized-nmt", "init", folder, "--preset", "smoke").returncode == 0
     write_lines(folder / ODD_NAMES[0], ODD_SOURCES)
     write_lines(folder / ODD_NAMES[1], ODD_REFERENCES)
     change_config(folder, lambda config: config["corpus"].update(more_tests={"odd": ODD_NAMES}))
+    change_config(folder, lambda config: config.update(reverse=OWN_REVERSE))
     done = run(folder)
     assert done.returncode == 0, done.stderr
     (folder / "stderr.txt").write_text(done.stderr)

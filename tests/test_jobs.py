@@ -243,6 +243,12 @@ def forecast_seconds(**changes):
     return {stage.name: stage.seconds for stage in Forecast(study, sample, valid=100, tests=300).stages()}
 
 
+def test_a_forecast_counts_the_reverse_teachers_own_size_and_updates():
+    own = {"model": {"encoder_layers": 2, "decoder_layers": 2}, "training": {"max_updates": 300}}
+    ratio = forecast_seconds(reverse=own)["teachers"] / forecast_seconds()["teachers"]
+    assert ratio == pytest.approx((1 + 2 * 2) / 2, rel=1e-3)  # but for validation
+
+
 def test_a_forecast_counts_what_the_variants_of_q_need():
     plain = forecast_seconds(systems=["q"])
     variants = forecast_seconds(systems=["q_bsr", "q_ensemble"])

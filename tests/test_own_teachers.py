@@ -165,6 +165,7 @@ def test_mistakes_stop_the_study_before_any_training(own, imported, tmp_path):
     for change, message in [
         ({"teachers": config["teachers"] | {"reverse": str(imported["forward"])}}, "needs one from en to de"),
         ({"model": {"width": 64}}, "remove `model`"),
+        ({"reverse": {"model": {"width": 64}}}, "remove `reverse`"),
         ({"cleaning": {"max_length": 200}}, "has 160 learned positions"),
         ({"systems": ["q_ensemble"]}, "a second forward teacher"),
         ({"external": {"theirs": "absent.txt"}}, "external.theirs: there is no file absent.txt"),

@@ -102,7 +102,7 @@ def test_a_time_limit_may_be_in_hours_or_days(tmp_path, limit, minutes):
 
 @pytest.mark.parametrize("off", ["false", "off", "null"])
 def test_off_turns_nothing_on(tmp_path, off):
-    text = f"nat: {off}\nlanguage_model: {off}\nslurm: {{qos: {off}}}\n"
+    text = f"reverse: {off}\nnat: {off}\nlanguage_model: {off}\nslurm: {{qos: {off}}}\n"
     text += f"evaluation: {{comet: {off}, bleurt: none}}"
     assert load(tmp_path, BASE + text) == load(tmp_path, BASE)
 
@@ -148,6 +148,12 @@ def test_values_on_the_command_line_mean_what_they_do_in_a_file(tmp_path):
         ("rerank:\n  beam: [5, 5]", "line 4: rerank.beam: lists 5 twice"),
         ("rerank:\n  beam: 5000", "line 4: rerank.beam.*1000"),
         ("model:\n  heads: 3", r"line 3: model: width \(512\) must be"),
+        ("reverse:\n  model: {heads: 3}", r"line 4: reverse\.model: width \(512\) must be"),
+        ("reverse:\n  width: 64", r"line 4: reverse\.width: .* nearest is reverse\.model\.width"),
+        ("reverse: true", "line 3: reverse: should be a section"),
+        ("reverse: {training: {batch_tokens: 100}}", "reverse.training.batch_tokens .* too few"),
+        ("reverse: {model: {learned_positions: 50}}", "reverse.model has 50 learned positions"),
+        ("model: {width: 0}\nreverse: {training: {dropout: 0}}", r"line 3: model\.width: [^\n]*$"),
         ("resources: {training_minutes: 0:30:70}", "line 3: resources.training_minutes: .*12:00:00"),
         ("resources: {training_minutes: 2h}", "line 3: resources.training_minutes: should be minutes"),
         ("teachers: {forward: ~no-such-user/f, reverse: r}", "line 3: teachers.forward: ~no-such-user/f"),
@@ -212,6 +218,15 @@ def test_students_inherit_training_and_overrides_merge(tmp_path):
     student = study.kd[0].training
     assert (study.training.dropout, student.dropout, student.patience, student.max_updates) == (0.2, 0, 3, 7)
     assert study.systems == ["greedy", "kd"]
+
+
+def test_the_reverse_teacher_inherits_what_it_does_not_change(tmp_path):
+    shared = BASE + "model: {heads: 8}\ntraining: {patience: 3}\n"
+    plain, own = (load(tmp_path, shared + more) for more in ("", "reverse: {model: {width: 64}}"))
+    assert plain.teacher("reverse") == plain.teacher("forward") == own.teacher("forward")
+    form, training = own.teacher("reverse").model, own.teacher("reverse").training
+    assert (form.width, form.heads, training) == (64, 8, plain.training)
+    assert described(own).keys() - described(plain).keys() == {"reverse"}
 
 
 def test_nat_joins_the_systems_only_with_its_block(tmp_path):

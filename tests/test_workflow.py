@@ -12,6 +12,7 @@ import pytest
 from amortized_nmt.corpus.text import count_lines, read_lines
 from amortized_nmt.report.build import build_report
 from amortized_nmt.stored.atomic import read_json, write_json
+from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.stored.tables import read_tsv
 from amortized_nmt.systems import SYSTEMS
 from tiny import ROOT, assert_refused, command
@@ -39,6 +40,14 @@ def test_the_promised_files_line_up(results):
         lines = list(read_lines(results / "translations" / "seed1" / "odd" / f"{system}.txt"))
         assert [bool(line) for line in lines] == [True, False, True, True]
     assert "odd.de, line 3, has" in (results.parents[1] / "stderr.txt").read_text()
+
+
+def test_the_reverse_teacher_alone_has_its_own_settings(results):
+    found = {}
+    for name in ("forward", "reverse", "kd"):
+        model = read_description(results / "models" / "seed1" / name)
+        found[name] = (model.architecture["width"], model.training["settings"]["max_updates"])
+    assert found == {"forward": (32, 150), "reverse": (64, 100), "kd": (32, 150)}
 
 
 @pytest.mark.parametrize("split", ["test", "odd"])

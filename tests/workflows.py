@@ -10,6 +10,7 @@ from tiny import command
 ODD_NAMES = ['odd "$(set)".de', "odd's.en"]
 ODD_SOURCES = ["Der Mann <script> & =SUM(A1)\t½.", "", "Die Frau " * 50, "Das Kind\u2028kauft den Ball."]
 ODD_REFERENCES = ["The man <script> & =SUM(A1)\t½.", "", "The woman.", "The child\rbuys the ball."]
+OWN_REVERSE = {"model": {"width": 64, "heads": 4, "encoder_layers": 2}, "training": {"max_updates": 100}}
 
 
 def run(folder, *words):

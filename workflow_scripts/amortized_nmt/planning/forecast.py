@@ -61,7 +61,7 @@ class Forecast:
     def _one_seed(self) -> Iterator[Stage]:
         study, sample, model_bytes = self.study, self.sample, 4 * self.sample.parameters
         widest = max(study.rerank.beam)
-        yield Stage("teachers", 0 if study.teachers else 2 * self._training(study.training), 2 * model_bytes)
+        yield self._teachers()
         if study.language_model:
             yield self._language_model(study.language_model)
         yield self._search("tune", self.valid, "bsr", sum(study.rerank.beam), widest)
@@ -116,8 +116,16 @@ class Forecast:
         return self.sample.pairs + self.monolingual
 
     def _size(self, form: Architecture | None) -> float:
-        """Beside the teachers'."""
+        """Beside the forward teacher's."""
         return _layer_weights(form) / _layer_weights(self.study.model) if form else 1
+
+    def _teachers(self) -> Stage:
+        reverse = self.study.teacher("reverse")
+        size = self._size(reverse.model)
+        seconds = self._training(self.study.training) + self._training(reverse.training, size)
+        return Stage(
+            "teachers", 0 if self.study.teachers else seconds, 4 * self.sample.parameters * (1 + size)
+        )
 
     def _language_model(self, own: LanguageModel) -> Stage:
         """A decoder alone is about half of a model, and scoring about half of BSR."""

@@ -8,12 +8,14 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
+from fairseq.trainer import Trainer
 
 from amortized_nmt.corpus.text import count_lines, read_pairs
 from amortized_nmt.planning.forecast import Sample
 from amortized_nmt.search.devices import DTYPES, choose_precision, device_name
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.rerank import nbest_lists
+from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.schema import Study
 from amortized_nmt.tokens import PAD, Tokens
 from amortized_nmt.training.launch import build_trainer
@@ -26,29 +28,26 @@ _SECONDS_EACH = 5
 def time_sample(
     study: Study, data: Path, train: list[Path], valid: list[Path], subwords: Path, device: str
 ) -> Sample:
-    languages, unused = [study.corpus.source, study.corpus.target], Path()
     # One pass at a time: an update of many passes would take long, and tell no more.
     training = study.training.model_copy(
         update={"batch_tokens": study.training.batch_tokens // study.training.passes}
     )
-    shared = (
-        study.model,
-        training,
-        study.bleu_into(languages[1]),
-        study.cleaning.max_length,
-        1,
-        unused,
-        unused,
-    )
-    trainer = build_trainer(Job(data, valid, subwords, languages, *shared, device), Task)[0]
+
+    def untrained(form: Architecture) -> tuple[Trainer, Network]:
+        languages, unused = [study.corpus.source, study.corpus.target], Path()
+        shared = (training, study.bleu_into(languages[1]), study.cleaning.max_length, 1, unused, unused)
+        trainer = build_trainer(Job(data, valid, subwords, languages, form, *shared, device), Task)[0]
+        place = trainer.task.device
+        precision = choose_precision(study.pseudo_corpus.precision or study.search.precision, place)
+        weights = {name: weight.clone() for name, weight in trainer.get_model().state_dict().items()}
+        return trainer, Network(weights, form.heads, form.pre_norm, (), place, DTYPES[precision])
+
+    own_reverse = untrained(study.reverse.model)[1] if study.reverse else None
+    trainer, network = untrained(study.model)
     task, pairs = trainer.task, count_lines(train[0])
     sample = list(islice(read_pairs(train[0], train[1]), 0, None, max(1, pairs // _SAMPLE_PAIRS)))
     sources, targets = ([task.vocabularies[side].encode(pair[side]) for pair in sample] for side in (0, 1))
     ratio = sum(map(len, targets)) / sum(map(len, sources))
-
-    precision = choose_precision(study.pseudo_corpus.precision or study.search.precision, task.device)
-    weights = {name: weight.clone() for name, weight in trainer.get_model().state_dict().items()}
-    network = Network(weights, study.model.heads, study.model.pre_norm, (), task.device, DTYPES[precision])
 
     def search(reverse: Network | None, beam: int, batch: list[Tokens]) -> None:
         # An untrained model does not stop by itself, so it is stopped at the corpus's ratio of lengths.
@@ -72,7 +71,7 @@ def time_sample(
     searches = {
         "greedy": (None, 1),
         "beam": (None, study.search.baseline_beam),
-        "bsr": (network, max(study.rerank.beam)),
+        "bsr": (own_reverse or network, max(study.rerank.beam)),
     }
     search_seconds = {name: seconds_a_sentence(*each) for name, each in searches.items()}
 

@@ -69,8 +69,8 @@ def validate_study(values: Mapping[str, Any], places: Mapping[Key, str], origin:
 def _inherited_from(key: Key) -> Key | None:
     if key[:2] == ("nat", "variants") and len(key) > 2:
         return ("nat", "mrt", *key[3:])
-    inherits = key[:1] in {("kd",), ("nat",), ("language_model",)} and key[1:2] in {("model",), ("training",)}
-    return key[1:] if inherits else None
+    heirs = {("reverse",), ("kd",), ("nat",), ("language_model",)}
+    return key[1:] if key[:1] in heirs and key[1:2] in {("model",), ("training",)} else None
 
 
 def read_yaml(file: Path) -> tuple[dict[str, Any], dict[Key, int]]:
@@ -164,6 +164,7 @@ def _nearest(key: Key) -> Key:
         spelling = difflib.SequenceMatcher(None, key[-1].lower(), valid[-1]).ratio()
         initials = "".join(word[0] for word in valid[-1].split("_"))
         same_section = valid[:-1] == key[:-1]
-        return max(spelling, 0.9 * (key[-1] == initials), 0.8 * (key[-1] in valid[-1])) + 0.2 * same_section
+        name = max(spelling, 0.9 * (key[-1] == initials), 0.8 * (key[-1] in valid[-1]))
+        return name + 0.2 * same_section + 0.01 * (valid[0] == key[0])
 
     return max(valid_keys(), key=closeness)

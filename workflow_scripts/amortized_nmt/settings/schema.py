@@ -28,7 +28,7 @@ from amortized_nmt.settings.nat import NonAutoregressive
 from amortized_nmt.settings.resources import Resources, Slurm
 from amortized_nmt.settings.section import Section, merged
 from amortized_nmt.settings.subwords import Subwords
-from amortized_nmt.settings.teachers import GivenTeachers, LanguageModel
+from amortized_nmt.settings.teachers import GivenTeachers, LanguageModel, Teacher
 from amortized_nmt.settings.training import (
     DirectReward,
     Distillation,
@@ -106,6 +106,7 @@ class Study(Section):
     subwords: Subwords = Subwords()
     model: Architecture = Architecture()
     training: Training = Training()
+    reverse: Teacher | None = None  # None is like the forward teacher
     teachers: GivenTeachers | None = None
     language_model: LanguageModel | None = None
     kd: Grid[Distillation] = [Distillation()]
@@ -145,6 +146,15 @@ class Study(Section):
             return {**own, "training": inherit(own.get("training")), "model": None, **form}
 
         return {**value, "kd": fill(value.get("kd"))}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _reverse_inherits(cls, value: Any) -> Any:
+        if not isinstance(value, dict) or "reverse" not in value:
+            return value
+        if not (own := value["reverse"]):
+            return {**value, "reverse": None}
+        return {**value, "reverse": own | _inherited(value, own)} if isinstance(own, dict) else value
 
     @model_validator(mode="before")
     @classmethod
@@ -201,7 +211,8 @@ class Study(Section):
         students += [
             (f"nat.variants.{name}.training", each.training) for name, each in self.nat.variants.items()
         ]
-        for key, training in [("training", self.training), *students]:
+        teachers = [("training", self.training), ("reverse.training", self.teacher("reverse").training)]
+        for key, training in [*teachers, *students]:
             # A trajectory may be as long as search allows.
             searches = key in ("q.training", "rl.training")
             longest = length_cap(self.cleaning.max_length) if searches else self.cleaning.max_length
@@ -214,7 +225,8 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _architectures_fit_the_text(self) -> Self:
-        forms = [("model", self.model), ("nat.model", self.nat.model)]
+        forms = [("model", self.model), ("reverse.model", self.teacher("reverse").model)]
+        forms += [("nat.model", self.nat.model)]
         forms += [("kd.model", point.model) for point in self.kd if point.model]
         forms += [("language_model.model", self.language_model.model)] if self.language_model else []
         for key, form in forms:
@@ -249,6 +261,9 @@ class Study(Section):
     @field_serializer("language_model", mode="wrap")
     def _off_is_false(self, value: LanguageModel | None, dump: SerializerFunctionWrapHandler) -> Any:
         return dump(value) if value else False
+
+    def teacher(self, name: str) -> Teacher:
+        return (name == "reverse" and self.reverse) or Teacher(model=self.model, training=self.training)
 
     def grid(self, student: str) -> dict[str, Any]:
         """The student's points by name. The control `kd_beam` has those of `kd`, and a variant of `q` q's."""

@@ -17,6 +17,11 @@ class GivenTeachers(Section):
     reverse: FileName
 
 
+class Teacher(Section):
+    model: Architecture = Architecture()
+    training: Training = Training()
+
+
 class LanguageModel(Section):
     folder: FileName | None = None
     model: Architecture = Architecture()
@@ -29,7 +34,7 @@ def with_teachers_architecture(values: dict[str, Any], place: str) -> dict[str, 
     given = values.get("teachers")
     if not isinstance(given, dict) or not isinstance(given.get("forward"), str):
         return values  # the schema reports what is wrong with it
-    for block in ("model", "subwords"):
+    for block in ("model", "subwords", "reverse"):
         if values.get(block):
             raise UserError(
                 f"{place}: teachers: they bring their own architecture and vocabulary, so remove `{block}`. "

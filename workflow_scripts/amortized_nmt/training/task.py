@@ -60,7 +60,7 @@ class Task(TranslationTask):
     """
 
     new_data_each_epoch = False
-    settings_block = "training (for a distilled student, kd.training)"  # what advice on a failure names
+    settings_block = "training (or reverse.training or kd.training)"  # what advice on a failure names
     criterion: type[SummedCriterion] | None = None  # None is fairseq's own
     start_from: Path | None = None  # a model folder; None is from scratch
 
