@@ -161,9 +161,12 @@ INLINE void byte_tile(const Layer *p, const Inputs *block, count first, const in
     const four *in = (const four *)block->in + first * fours, *panel = (const four *)p->weights + column * fours;
     integers sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(rows) sums[row][part] = (integers){0};
-    for (count k = 0; k < fours; k++)
+    const four *ahead = panel + (TILE_VECTORS + first / BYTE_ROWS) * fours * LANES; /* a quarter of a later panel */
+    for (count k = 0; k < fours; k++) {
+        if (LANES == 16) __builtin_prefetch(ahead + k * LANES, 0, 2);
         EACH_SUM(rows) sums[row][part] = add_products(sums[row][part], in[row * fours + k] + (integers){0},
                                                       *(const integers *)(panel + (part * fours + k) * LANES));
+    }
     vector values[TILE_ROWS][TILE_VECTORS];
     UNROLLED for (int part = 0; part < TILE_VECTORS; part++) {
         Scaling by = scaling_at(p, column + part * LANES);
