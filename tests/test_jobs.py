@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import signal
+import string
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -13,13 +14,17 @@ from functools import partial
 import pytest
 
 from amortized_nmt.cluster.slurm import minutes_in
+from amortized_nmt.corpus.subwords import learn_subwords
+from amortized_nmt.corpus.text import write_lines
 from amortized_nmt.planning.forecast import Forecast, Sample
+from amortized_nmt.planning.sample import time_sample
 from amortized_nmt.settings.loading import load_study
 from amortized_nmt.settings.schema import Study
 from amortized_nmt.stored.costs import costs_by_stage, read_attempts, recording_cost
 from amortized_nmt.stored.locks import try_lock
 from amortized_nmt.stored.nbest import read_header
 from amortized_nmt.stored.resume import fingerprint, keep_results, run_resumably
+from amortized_nmt.training.binarize import binarize
 from runs import curves, job_words, same_weights
 from tiny import ROOT, assert_refused, command
 
@@ -241,6 +246,20 @@ def forecast_seconds(**changes):
     study = load_study([ROOT / "studies" / "smoke.yaml"], changes)
     sample = Sample("", 100_000, 20, 25, 1000, 0.01, 1, {"greedy": 0.01, "beam": 0.03, "bsr": 0.4})
     return {stage.name: stage.seconds for stage in Forecast(study, sample, valid=100, tests=300).stages()}
+
+
+def test_a_sample_is_timed_with_a_dictionary_for_each_language(tmp_path, monkeypatch):
+    texts, vocabulary = [tmp_path / "de", tmp_path / "en"], tmp_path / "vocabulary.json"
+    write_lines(texts[0], [" ".join(string.ascii_letters[start:][:5]) for start in range(48)])
+    write_lines(texts[1], ["ab ab ab ab ab"] * 48)
+    subwords = {"algorithm": "subword_nmt", "joint_dictionary": False}
+    changes = {"subwords": subwords, "model": {"tied_embeddings": "output"}}
+    study = load_study([ROOT / "studies" / "smoke.yaml"], changes)
+    learn_subwords(texts, study.subwords, vocabulary, ("de", "en"))
+    binarize(texts, ["de", "en"], vocabulary, 60, tmp_path / "binary")
+    monkeypatch.setattr("amortized_nmt.planning.sample._SECONDS_EACH", 0)
+    sample = time_sample(study, tmp_path / "binary", texts, texts, vocabulary, "cpu")
+    assert (sample.pairs, sample.source_length, sample.search_seconds["bsr"] > 0) == (48, 6, True)
 
 
 def test_a_forecast_counts_the_reverse_teachers_own_size_and_updates():

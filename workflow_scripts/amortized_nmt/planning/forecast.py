@@ -128,11 +128,12 @@ class Forecast:
         )
 
     def _language_model(self, own: LanguageModel) -> Stage:
-        """A decoder alone is about half of a model, and scoring about half of BSR."""
+        """A decoder alone is about half of a model, and BSR about a pass through each teacher."""
         size, widths = self._size(own.model) / 2, self.study.rerank.beam
         searches = self.valid * sum(widths) / max(widths) + self.tests
         searches += self._sources * ("bsr" in self.study.pseudo_corpora)
-        seconds = searches * self.sample.search_seconds["bsr"] / 2 * size
+        teachers = 1 + self._size(self.study.teacher("reverse").model)
+        seconds = searches * self.sample.search_seconds["bsr"] * size / teachers
         seconds += 0 if own.folder else self._training(own.training, size)
         return Stage("language model", seconds, 4 * self.sample.parameters * size)
 

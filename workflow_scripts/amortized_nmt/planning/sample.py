@@ -1,4 +1,4 @@
-"""Time an untrained model of the study's architecture, on a sample of its corpus."""
+"""Time untrained models of the teachers' architectures, on a sample of its corpus."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,6 @@ from amortized_nmt.planning.forecast import Sample
 from amortized_nmt.search.devices import DTYPES, choose_precision, device_name
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.rerank import nbest_lists
-from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.schema import Study
 from amortized_nmt.tokens import PAD, Tokens
 from amortized_nmt.training.launch import build_trainer
@@ -33,17 +32,18 @@ def time_sample(
         update={"batch_tokens": study.training.batch_tokens // study.training.passes}
     )
 
-    def untrained(form: Architecture) -> tuple[Trainer, Network]:
-        languages, unused = [study.corpus.source, study.corpus.target], Path()
+    def untrained(teacher: str) -> tuple[Trainer, Network]:
+        form, step = study.teacher(teacher).model, -1 if teacher == "reverse" else 1
+        languages, unused = [study.corpus.source, study.corpus.target][::step], Path()
         shared = (training, study.bleu_into(languages[1]), study.cleaning.max_length, 1, unused, unused)
-        trainer = build_trainer(Job(data, valid, subwords, languages, form, *shared, device), Task)[0]
+        trainer = build_trainer(Job(data, valid[::step], subwords, languages, form, *shared, device), Task)[0]
         place = trainer.task.device
         precision = choose_precision(study.pseudo_corpus.precision or study.search.precision, place)
         weights = {name: weight.clone() for name, weight in trainer.get_model().state_dict().items()}
         return trainer, Network(weights, form.heads, form.pre_norm, (), place, DTYPES[precision])
 
-    own_reverse = untrained(study.reverse.model)[1] if study.reverse else None
-    trainer, network = untrained(study.model)
+    scorer = untrained("reverse")[1]
+    trainer, network = untrained("forward")
     task, pairs = trainer.task, count_lines(train[0])
     sample = list(islice(read_pairs(train[0], train[1]), 0, None, max(1, pairs // _SAMPLE_PAIRS)))
     sources, targets = ([task.vocabularies[side].encode(pair[side]) for pair in sample] for side in (0, 1))
@@ -71,7 +71,7 @@ def time_sample(
     searches = {
         "greedy": (None, 1),
         "beam": (None, study.search.baseline_beam),
-        "bsr": (own_reverse or network, max(study.rerank.beam)),
+        "bsr": (scorer, max(study.rerank.beam)),
     }
     search_seconds = {name: seconds_a_sentence(*each) for name, each in searches.items()}
 
