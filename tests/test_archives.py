@@ -26,8 +26,10 @@ both_kinds = pytest.mark.parametrize("name", ["c.zip", "c.tar.gz"])
         {"a/english.txt": ENGLISH, "a/german.txt": GERMAN, "a/french.txt": "Oui\nNon\n"},
         {"__MACOSX/._c.tsv": "x", "c.tsv.gz": gzip.compress(TABLE.encode()), "notes.txt": "x"},
         {"../../outside.txt": TABLE},
+        {"de-EN.tsv": TABLE, "notes.txt": "x"},
+        {"c.en-DE.de": GERMAN, "c.en-DE.en": ENGLISH, "c.en-DE.ids": "1\n2\n"},
     ],
-    ids=["opus", "named", "compressed", "outside"],
+    ids=["opus", "named", "compressed", "outside", "capitals", "like a region"],
 )
 def test_an_obvious_corpus_needs_no_member_and_nothing_is_written(tmp_path, monkeypatch, name, members):
     (folder := tmp_path / "a" / "b").mkdir(parents=True)

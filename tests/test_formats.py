@@ -154,6 +154,13 @@ def test_two_tables_without_headers_are_no_source_and_target(tmp_path, suffix, r
         "my_EN-DE.tsv",
         "en-EU_de-DE.tsv",
         "c.en-CA_de.tsv",
+        "corpus_EN-US_DE-AT.tsv",
+        "enUS-deDE.tsv",
+        "en-us_to_de-de.tsv",
+        "EN_to_DE.tsv",
+        "en-US_to_DE.tsv",
+        "IT_en-DE.tsv",
+        "en-DE_no_dups.tsv",
         "c.en_US_de_DE",
         "c.eng_Latn-deu_Latn.tsv",
     ],
@@ -174,6 +181,7 @@ def test_other_spellings_of_an_order_are_followed(tmp_path, name):
         ("c.tsv", "sentences\ttranslations"),
         ("wmt14engdeu.tsv", "Hi\tHallo"),
         ("c.ende.tsv", "Hi\tHallo"),
+        ("translated_to_de.tsv", "Hi\tHallo"),
     ],
 )
 def test_a_hint_of_the_other_order_is_not_passed_over(tmp_path, name, first):

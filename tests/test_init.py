@@ -76,6 +76,8 @@ def test_a_format_of_one_language_goes_to_the_pairs_of_files(tmp_path):
         "a.pt-BR.tsv",
         "a.nl_BE.tsv",
         "my_DE-EN.tsv",
+        "gsw-CH_de-CH.tsv",
+        "en-FR_no_dups.tsv",
     ],
 )
 def test_a_region_is_not_taken_for_a_language(tmp_path, name):
@@ -94,6 +96,9 @@ def test_a_name_with_regions_gives_the_languages(tmp_path, name):
     [
         (["a.fr-CA_en.tsv"], {}, ("fr", "en")),
         (["a.de-EN.tsv"], {}, ("de", "en")),
+        (["EN_to_DE.tsv"], {}, ("en", "de")),
+        (["en-us_fr-ca.tsv"], {}, ("en", "fr")),
+        (["EN-US_PT-BR.tsv"], {"source": "pt"}, ("pt", "en")),
         (["tm_DE-FR.tsv"], {}, ("de", "fr")),
         (["a.eng-Thai.tsv"], {}, ("eng", "thai")),
         (["a.en_XX-de_DE.tsv"], {}, ("en", "de")),
@@ -126,6 +131,13 @@ def test_a_script_or_a_region_stays_with_its_language(tmp_path, names, given, la
 def test_swapped_files_with_a_script_or_a_region_are_refused(tmp_path, names, given):
     with pytest.raises(UserError, match="seem swapped"):
         initialised(tmp_path, train=[[saved(tmp_path, name, "Hola\n") for name in names]], **given)
+
+
+def test_a_role_with_a_script_is_no_language(tmp_path):
+    with pytest.raises(UserError, match="name the languages"):
+        initialised(
+            tmp_path, train=[[saved(tmp_path, name, "Da\n") for name in ("a.src_Cyrl", "a.tgt_Latn")]]
+        )
 
 
 def test_one_file_may_name_the_language_that_is_not_given(tmp_path):

@@ -15,6 +15,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress
 from amortized_nmt.settings.corpus import Corpus
 from amortized_nmt.settings.corpus_files import Part, Reading, as_file
+from amortized_nmt.settings.values import without_variant
 
 _NOT_LANGUAGES = {"src", "tgt", "trg", "ref", "raw", "tok", "bpe", "dev", "val", "tst"}
 _NOT_LANGUAGES |= {"tsv", "csv", "tmx", "xlf", "zip", "tar", "tgz"}
@@ -113,4 +114,5 @@ def _language_of(file: Path) -> str:
     """The `de` of train.de, train.de.gz or test.de.sgm, or the `fr-CA` of train.fr-CA. Otherwise empty."""
     code = last_name_part(file.name)
     is_code = re.fullmatch("[a-z]{2,3}([-_].+)?", code) and labels_in(code) == [code]
-    return code if is_code and code not in _NOT_LANGUAGES and f".{code}" in file.suffixes else ""
+    is_language = is_code and without_variant(code) not in _NOT_LANGUAGES
+    return code if is_language and f".{code}" in file.suffixes else ""

@@ -1,6 +1,7 @@
 """Recognise a study's languages in a column's title, a key, an attribute or a file's name."""
 
 import gettext
+import locale
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -19,6 +20,9 @@ _FILLERS = "|".join(["text", "sentence", "segment", "translation", *ROLES[0], *R
 _FILLER = re.compile(rf"^(?:{_FILLERS})[ _.-]+|[ _.-]+(?:{_FILLERS})$")
 _LABEL = re.compile(r"\(?(.*?)\)?((?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*| \(.*\))", re.DOTALL)
 _WORD = re.compile(r"[^\W_]+")
+_TO = re.compile(r"[-_ ]to[-_ ](?=([a-z]+))", re.IGNORECASE)
+_LOCALE = r"([a-z]{2})[-_]?([a-z]{2})"
+_TWO_LOCALES = re.compile(rf"(?<![^\W_])(?={_LOCALE}[-_ ]{_LOCALE}(?![^\W_]))", re.IGNORECASE)
 _STANDARD_FORMS = {"cmn": "zh", "ekk": "et", "lvs": "lv"}  # ISO 639 gives the short code to their group
 _FORMAT_SUFFIXES = {*DECOMPRESSORS, ".txt", ".sgm", ".sgml", ".xml"}
 
@@ -42,11 +46,9 @@ def _spellings(entry: Any, locales: Sequence[str] = ()) -> set[str]:
     names = [entry.name, getattr(entry, "common_name", "")]
     if hasattr(entry, "alpha_2"):
         names.append(getattr(entry, "inverted_name", "").partition(",")[0])  # "Greek, Modern"
-    for locale in locales:
+    for own in locales:
         names.append(
-            gettext.translation("iso639-3", pycountry.LOCALES_DIR, [locale], fallback=True).gettext(
-                entry.name
-            )
+            gettext.translation("iso639-3", pycountry.LOCALES_DIR, [own], fallback=True).gettext(entry.name)
         )
     codes = [getattr(entry, kind, "") for kind in ("alpha_2", "alpha_3", "bibliographic")]
     return {spelling.partition(" (")[0].casefold() for spelling in [*codes, *names] if spelling}
@@ -79,8 +81,20 @@ def is_title(label: str) -> bool:
 
 def language_pairs_in(file_name: str) -> list[tuple[str, str]]:
     """The (de, en) of news.de-en.tsv, and of news.de-AT_en.tsv."""
-    codes = map(without_variant, labels_in(_stem(file_name)))
-    return [pair for pair in pairwise(codes) if all(each in _major_languages() for each in pair)]
+    return [
+        (without_variant(first), without_variant(second))
+        for first, second in pairwise(labels_in(_pair_spelt_out(file_name)))
+        if _is_one_language(first) and _is_one_language(second)
+        if not (len(first) == 2 and first.isupper() and second[0].islower())  # the CH of gsw-CH_de
+    ]
+
+
+def _is_one_language(label: str) -> bool:
+    """fr-CA is, and en-FR, which is no known locale, may be two."""
+    language, *variant = words_in(label.lower())
+    is_locale = "_".join([language, *variant]) in locale.locale_alias
+    known = _major_languages()
+    return language in known and (is_locale or len(variant) != 1 or variant[0] not in known)
 
 
 def may_name_two_languages(file_name: str) -> bool:
@@ -96,8 +110,7 @@ def words_in(name: str) -> list[str]:
 def labels_in(name: str) -> list[str]:
     """Its words, with any script and region joined to their language: train, fr-CA, zho_Hans."""
     labels: list[str] = []
-    words = words_in(name)
-    for gap, word, following in zip(_WORD.split(name), words, [*words[1:], ""], strict=False):
+    for gap, word, following in re.findall(r"([\W_]*)([^\W_]+)(?=[-_]([^\W_]+)|)", name):
         if labels and gap in ("-", "_") and _is_variant_of(labels[-1], word, following):
             labels[-1] += gap + word
         else:
@@ -127,6 +140,16 @@ def last_name_part(path: str) -> str:
 def _stem(file_name: str) -> str:
     """Without its extension, and with en2de as en-de."""
     return re.sub(r"\.[^\W_]+$", "", re.sub(r"(?i)(?<=[a-z]{2})2(?=[a-z]{2})", "-", file_name))
+
+
+def _pair_spelt_out(file_name: str) -> str:
+    """Its stem, with en_to_de as `en de`, and with EN-US_PT-BR or enUS-ptBR as `en_US pt_BR`."""
+    stem = _TO.sub(lambda to: " " if to[1].lower() in _major_languages() else to[0], _stem(file_name))
+    for found in _TWO_LOCALES.finditer(stem):
+        locales = [f"{found[at].lower()}_{found[at + 1].upper()}" for at in (1, 3)]
+        if all(each.lower() in locale.locale_alias for each in locales):  # one alone may be two languages
+            return stem[: found.start(1)] + " ".join(locales) + stem[found.end(4) :]
+    return stem
 
 
 class Languages:
@@ -173,12 +196,13 @@ class Languages:
 
     def order_in(self, file_name: str) -> tuple[int, int] | None:
         """(0, 1) if the name has the source and then the target, as in news.de-en.tsv; (1, 0) if reversed."""
-        labels = labels_in(stem := _stem(file_name))
-        parts = [] if language_pairs_in(file_name) else words_in(stem)
+        labels = labels_in(stem := _pair_spelt_out(file_name))
+        runs = map(words_in, labels if language_pairs_in(file_name) else [stem])
         # Failing whole labels, en-US may serve for en-GB, and the DE of en-DE may be a language.
-        for words in (labels, map(without_variant, labels), parts):
+        for readings in ([labels], [list(map(without_variant, labels))], runs):
             if orders := {
                 order
+                for words in readings
                 for pair in pairwise(words)
                 for order in ((0, 1), (1, 0))
                 if all(map(self.names_side, pair, order))
@@ -197,7 +221,8 @@ class Languages:
         """0 for train.de-en.de, train.de.txt or german.txt, if the source is de."""
         for word in reversed(file_name.split(".")[-2:]):
             sides = [side for side in (0, 1) if self.names_side(word, side)]
-            if len(sides) == 1 and (labels_in(word) == [word] or self.order_in(f"{word}.txt") is None):
+            is_suffix = labels_in(word) == [word] == [last_name_part(file_name)]  # the ca-ES of a.ca-ES
+            if len(sides) == 1 and (is_suffix or self.order_in(f"{word}.txt") is None):
                 return sides[0]
         return None
 
