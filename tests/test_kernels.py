@@ -59,6 +59,17 @@ def test_skipping_a_relus_zeros_changes_no_bit(kernels, rows, inputs, threshold,
     assert skips <= skipped <= 300 * (states < 0.03 * states.max() + 1e-9).sum()
 
 
+@given(st.sampled_from([20, 48, 61]), st.sampled_from([464, 1024]))
+def test_a_wide_layer_skips_zeros_in_stretches_with_the_same_bits(kernels, rows, inputs):
+    states, weight, bias = (normal(rows, inputs) - 0.8).relu(), normal(300, inputs), normal(300)
+    states[0] = 0
+    dense, sparse = (kernels.pack(weight, bias, follows_relu=each) for each in (False, True))
+    before, residual = kernels.skipped_weights, normal(rows, 300)
+    assert torch.equal(*(kernels.linear(states, each, relu=True) for each in (dense, sparse)))
+    assert torch.equal(*(kernels.linear(states, each, onto=residual.clone()) for each in (dense, sparse)))
+    assert kernels.skipped_weights > before
+
+
 @given(st.sampled_from([7, 16, 96]), st.sampled_from([1, 5, 64, 200]), st.booleans())
 def test_weights_come_back_from_their_packing(kernels, inputs, outputs, int8):
     weight = normal(outputs, inputs)

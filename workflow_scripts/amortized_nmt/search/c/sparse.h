@@ -48,30 +48,62 @@ static count list_nonzeros(Nonzeros *found, const Inputs *block) {
 
 #define EACH_PART UNROLLED for (int part = 0; part < SPARSE_VECTORS; part++)
 
+#define STRETCH 64 /* inputs whose fp32 weights, for one strip, fit in the nearest cache */
+
+INLINE void store_sparse(vector values[SPARSE_VECTORS], float *out, int finish) {
+    if (finish == RELU) EACH_PART values[part] = larger(values[part], (vector){0});
+    if (finish == ADD) EACH_PART values[part] += AT(out + part * LANES);
+    EACH_PART AT(out + part * LANES) = values[part];
+}
+
 /* A block times the SPARSE_COLUMNS outputs that start at `column`. */
-static void sparse_strip(const Layer *p, const Inputs *block, const Nonzeros *nonzeros, count column, float *out, int finish) {
+static void sparse_bytes(const Layer *p, const Inputs *block, const Nonzeros *nonzeros, count column, float *out, int finish) {
     count words = nonzeros->words;
-    for (count row = 0; row < block->rows; row++, out += p->outputs) {
-        const int32_t *place = nonzeros->places + row * words, *end = place + nonzeros->sizes[row];
+    const integers *weights = (const integers *)p->weights + column / LANES * words;
+    for (count row = 0; row < block->rows; row++) {
+        const four *in = (const four *)block->in + row * words;
+        integers sums[SPARSE_VECTORS];
+        EACH_PART sums[part] = (integers){0};
+        for (const int32_t *place = nonzeros->places + row * words, *end = place + nonzeros->sizes[row]; place < end; place++)
+            EACH_PART sums[part] = add_products(sums[part], in[*place] + (integers){0}, weights[part * words + *place]);
         vector values[SPARSE_VECTORS];
-        if (p->scales) {
-            const four *in = (const four *)block->in + row * words;
-            const integers *weights = (const integers *)p->weights + column / LANES * words;
-            integers sums[SPARSE_VECTORS];
-            EACH_PART sums[part] = (integers){0};
-            for (; place < end; place++)
-                EACH_PART sums[part] = add_products(sums[part], in[*place] + (integers){0}, weights[part * words + *place]);
-            EACH_PART values[part] = scaled(sums[part], block->steps[row], block->lows[row], scaling_at(p, column + part * LANES));
-        } else {
-            const float *in = (const float *)block->in + row * words, *weights = (const float *)p->weights + column * words;
-            EACH_PART values[part] = AT(p->bias + column + part * LANES);
-            for (; place < end; place++)
-                EACH_PART values[part] += in[*place] * AT(weights + (part / TILE_VECTORS * words + *place) * PANEL + part % TILE_VECTORS * LANES);
-        }
-        if (finish == RELU) EACH_PART values[part] = larger(values[part], (vector){0});
-        if (finish == ADD) EACH_PART values[part] += AT(out + part * LANES);
-        EACH_PART AT(out + part * LANES) = values[part];
+        EACH_PART values[part] = scaled(sums[part], block->steps[row], block->lows[row], scaling_at(p, column + part * LANES));
+        store_sparse(values, out + row * p->outputs, finish);
     }
+}
+
+/* The same in fp32. If `stretched`, all rows go through one stretch of the inputs while the next is fetched. */
+INLINE void sparse_floats(const Layer *p, const Inputs *block, const Nonzeros *nonzeros, count column, float *out, int finish,
+                          const int stretched) {
+    count inputs = p->inputs, stretch = stretched ? STRETCH : inputs, done[BLOCK_ROWS];
+    const float *weights = (const float *)p->weights + column * inputs;
+    float sums[BLOCK_ROWS][SPARSE_COLUMNS] __attribute__((aligned(64)));
+    for (count start = 0; start < inputs; start += stretch) {
+        int last = start + stretch >= inputs;
+        const float *ahead = weights + (last ? SPARSE_COLUMNS * inputs : (start + stretch) * PANEL), *stop = ahead + stretch * PANEL;
+        for (count row = 0; row < block->rows; row++) {
+            for (int line = 0; stretched && line < 6 && ahead < stop; line++, ahead += 16)
+                for (int panel = 0; panel < SPARSE_COLUMNS; panel += PANEL) __builtin_prefetch(ahead + panel * inputs, 0, 2);
+            const float *in = (const float *)block->in + row * inputs, *before = start ? sums[row] : p->bias + column;
+            const int32_t *first = nonzeros->places + row * inputs, *place = first + (start ? done[row] : 0);
+            vector values[SPARSE_VECTORS];
+            EACH_PART values[part] = AT(before + part * LANES);
+            for (; place < first + nonzeros->sizes[row] && (!stretched || *place < start + stretch); place++)
+                EACH_PART values[part] += in[*place] * AT(weights + (part / TILE_VECTORS * inputs + *place) * PANEL + part % TILE_VECTORS * LANES);
+            done[row] = place - first;
+            if (last) store_sparse(values, out + row * p->outputs, finish);
+            else store_sparse(values, sums[row], PLAIN);
+        }
+    }
+}
+
+/* Stretches pay where the weights are many, and each is likely to be read by more than one row. */
+static void sparse_strip(const Layer *p, const Inputs *block, const Nonzeros *nonzeros, count zeros, count column, float *out,
+                         int finish) {
+    count listed = block->rows * nonzeros->words - zeros;
+    if (p->scales) sparse_bytes(p, block, nonzeros, column, out, finish);
+    else if (p->inputs * p->outputs >= 1 << 17 && listed >= 2 * p->inputs) sparse_floats(p, block, nonzeros, column, out, finish, 1);
+    else sparse_floats(p, block, nonzeros, column, out, finish, 0);
 }
 
 /* If the block is sparse, this does part `part` of `parts` of the outputs that fill whole strips, and gives where they end.
@@ -82,7 +114,7 @@ static count multiply_if_sparse(const Layer *p, const Inputs *block, float *room
     count zeros = end && nonzeros.words % LANES == 0 && !suits_amx(p, block) ? list_nonzeros(&nonzeros, block) : 0;
     if (!zeros) return 0;
     for (count column = part * SPARSE_COLUMNS; column < end; column += parts * SPARSE_COLUMNS)
-        sparse_strip(p, block, &nonzeros, column, out + column, finish);
+        sparse_strip(p, block, &nonzeros, zeros, column, out + column, finish);
 #pragma omp atomic
     skipped_weights += zeros * (p->inputs / nonzeros.words) * end * (part == 0);
     return end;
