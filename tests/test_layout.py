@@ -133,10 +133,11 @@ def test_the_readmes_speeds_are_those_of_the_benchmarks_tables():
         assert row[1:] == [at_50[column] for column in [("stock fairseq", "fp32"), *columns]]
 
 
-def test_the_readmes_margins_with_avx2_are_those_of_the_benchmarks_table():
-    section = (ROOT / "docs" / "search-speed.md").read_text().split("## With AVX2 alone")[1].split("\n## ")[0]
+@pytest.mark.parametrize(("processor", "column"), [("AMX", 2), ("AVX2 alone", -2)])
+def test_the_readmes_other_margins_are_those_of_the_benchmarks_tables(processor, column):
+    section = (ROOT / "docs" / "search-speed.md").read_text().split(f"## With {processor}")[1]
     rates = section[section.index("| engine") :].split("\n\n")[0]
-    at_50 = {cells[0]: float(cells[-2]) for cells in table_rows(rates) if cells[1] == "fp32"}
-    margins = re.findall(r"(\d\.\d) times (stock fairseq|CTranslate2)", readme_section("Speed"))
+    at_50 = {cells[0]: float(cells[column]) for cells in table_rows(rates) if cells[1] == "fp32"}
     peers = ["stock fairseq", "CTranslate2"]
-    assert margins == [(f"{at_50['ours, pruned'] / at_50[peer]:.1f}", peer) for peer in peers]
+    margins = [f"{at_50['ours, pruned'] / at_50[peer]:.1f} times {peer}" for peer in peers]
+    assert f"{processor}, it is {' and '.join(margins)}." in readme_section("Speed")

@@ -6,9 +6,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
-from fairseq.trainer import Trainer
 
 from amortized_nmt.corpus.text import count_lines, read_pairs
 from amortized_nmt.planning.forecast import Sample
@@ -32,7 +32,7 @@ def time_sample(
         update={"batch_tokens": study.training.batch_tokens // study.training.passes}
     )
 
-    def untrained(teacher: str) -> tuple[Trainer, Network]:
+    def untrained(teacher: str) -> tuple[Any, Network]:
         form, step = study.teacher(teacher).model, -1 if teacher == "reverse" else 1
         languages, unused = [study.corpus.source, study.corpus.target][::step], Path()
         shared = (training, study.bleu_into(languages[1]), study.cleaning.max_length, 1, unused, unused)
