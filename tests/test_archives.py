@@ -38,6 +38,11 @@ def test_an_obvious_corpus_needs_no_member_and_nothing_is_written(tmp_path, monk
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [folder / name]
 
 
+def test_a_members_region_may_be_the_other_languages_code(tmp_path):
+    archive = packed(tmp_path / "c.zip", {"a.es-ES.tok": "Gracias\n", "a.ca-ES.tok": "Gràcies\n"})
+    assert read(archive, "ca", "es") == [("Gràcies", "Gracias")]
+
+
 @both_kinds
 def test_otherwise_the_members_are_listed_and_can_be_named(tmp_path, name):
     archive = packed(tmp_path / name, {"./a/train.de": GERMAN, "a/train.en": ENGLISH, "test.tsv": TABLE})

@@ -224,6 +224,10 @@ def test_a_name_with_one_locale_or_with_other_languages_gives_no_order(tmp_path,
         read(saved(tmp_path, name, "Yes, please\tJa, bitte\n"), source, "en")
 
 
+def test_to_is_tongan_in_a_study_of_tongan(tmp_path):
+    assert read(saved(tmp_path, "en-to_MT.tsv", "Thanks\tMālō\n"), "to", "en") == [("Mālō", "Thanks")]
+
+
 def test_parts_follow_in_order_with_their_own_replacements(tmp_path):
     plain = written(tmp_path, "text", [("geht’s", "it’s")])
     (table,) = written(tmp_path, "tsv", [("war’s", "that’s")])

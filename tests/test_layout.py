@@ -140,4 +140,4 @@ def test_the_readmes_other_margins_are_those_of_the_benchmarks_tables(processor,
     at_50 = {cells[0]: float(cells[column]) for cells in table_rows(rates) if cells[1] == "fp32"}
     peers = ["stock fairseq", "CTranslate2"]
     margins = [f"{at_50['ours, pruned'] / at_50[peer]:.1f} times {peer}" for peer in peers]
-    assert f"{processor}, it is {' and '.join(margins)}." in readme_section("Speed")
+    assert f"{processor}, ours is {' and '.join(margins)}." in readme_section("Speed")

@@ -196,7 +196,8 @@ class Languages:
 
     def order_in(self, file_name: str) -> tuple[int, int] | None:
         """(0, 1) if the name has the source and then the target, as in news.de-en.tsv; (1, 0) if reversed."""
-        labels = labels_in(stem := _pair_spelt_out(file_name))
+        has_tongan = any("to" in own for own in self._spellings)
+        labels = labels_in(stem := _stem(file_name) if has_tongan else _pair_spelt_out(file_name))
         runs = map(words_in, labels if language_pairs_in(file_name) else [stem])
         # Failing whole labels, en-US may serve for en-GB, and the DE of en-DE may be a language.
         for readings in ([labels], [list(map(without_variant, labels))], runs):
@@ -221,8 +222,12 @@ class Languages:
         """0 for train.de-en.de, train.de.txt or german.txt, if the source is de."""
         for word in reversed(file_name.split(".")[-2:]):
             sides = [side for side in (0, 1) if self.names_side(word, side)]
-            is_suffix = labels_in(word) == [word] == [last_name_part(file_name)]  # the ca-ES of a.ca-ES
-            if len(sides) == 1 and (is_suffix or self.order_in(f"{word}.txt") is None):
+            if len(sides) != 1:
+                continue
+            is_one = labels_in(word) == [word] and (
+                word == last_name_part(file_name) or _is_one_language(word)
+            )
+            if is_one or self.order_in(f"{word}.txt") is None:
                 return sides[0]
         return None
 
