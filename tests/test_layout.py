@@ -136,7 +136,8 @@ def test_the_readmes_speeds_are_those_of_the_benchmarks_tables():
 
 @pytest.mark.parametrize(("processor", "column"), [("AMX", 2), ("AVX2 alone", -2)])
 def test_the_readmes_other_margins_are_those_of_the_benchmarks_tables(processor, column):
-    section = (ROOT / "docs" / "search-speed.md").read_text().split(f"## With {processor}")[1]
+    page = (ROOT / "docs" / "search-speed.md").read_text()
+    section = page.split(f"## With {processor}")[1].split("\n## ")[0]
     rates = section[section.index("| engine") :].split("\n\n")[0]
     at_50 = {cells[0]: float(cells[column]) for cells in table_rows(rates) if cells[1] == "fp32"}
     peers = ["stock fairseq", "CTranslate2"]

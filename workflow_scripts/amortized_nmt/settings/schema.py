@@ -150,11 +150,9 @@ class Study(Section):
     @model_validator(mode="before")
     @classmethod
     def _reverse_inherits(cls, value: Any) -> Any:
-        if not isinstance(value, dict) or "reverse" not in value:
+        if not isinstance(value, dict) or not isinstance(own := value.get("reverse") or {}, dict):
             return value
-        if not (own := value["reverse"]):
-            return {**value, "reverse": None}
-        return {**value, "reverse": own | _inherited(value, own)} if isinstance(own, dict) else value
+        return {**value, "reverse": own | _inherited(value, own) if own else None}
 
     @model_validator(mode="before")
     @classmethod
