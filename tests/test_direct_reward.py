@@ -272,7 +272,7 @@ def test_sampled_sources_do_not_depend_on_batching(school, monkeypatch):
     assert task.sources_of(1).tolist() == together
 
 
-@pytest.mark.parametrize("kind", ["recombined", "sampled"])
+@pytest.mark.parametrize("kind", ["recombined", "sampled", "mixed"])
 def test_a_round_has_its_share_of_synthetic_sources(school, forward, kind):
     task = school.trainer("rl", round_sentences=2 * PAIRS, synthetic_share=0.5, synthetic_kind=kind).task
     real = Counter(map(tuple, forward.encode_sources(list(read_lines(school.texts[0])), "train")))

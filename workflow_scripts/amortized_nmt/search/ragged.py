@@ -60,6 +60,9 @@ class Ragged(NamedTuple):
     def take(self, rows: Tensor) -> "Ragged":
         return Ragged(self.tokens, self.starts[rows], self.lengths[rows])
 
+    def longest_first(self) -> "Ragged":
+        return self.take(self.lengths.argsort(descending=True, stable=True))
+
     def padded(self, longest: int | None = None) -> Tensor:
         """(sentences, longest + 1): each sentence, EOS, then PAD. Giving `longest` spares a GPU a wait."""
         longest = int(self.lengths.max()) if longest is None else longest

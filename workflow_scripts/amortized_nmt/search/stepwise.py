@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
+from amortized_nmt.search.batching import default_batch_tokens, run_in_batches, run_in_slices
 from amortized_nmt.search.memory import searches_that_fit
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.prefixes import Prefixes
+from amortized_nmt.search.prefixes import Prefixes, caps_of
 from amortized_nmt.search.ragged import Ragged, integers
 from amortized_nmt.tokens import EOS, PAD, Candidate, LengthCap, Tokens, length_cap
 
@@ -55,18 +55,40 @@ def sample(
     temperatures = temperatures.clamp(min=_GREEDY_TEMPERATURE)
 
     def draw(prefixes: Prefixes, sentences: Tensor) -> tuple[Tensor, Tensor]:
-        states, chosen, gains = prefixes.advance(), [], []
-        for start in range(0, len(states), network.output_block_rows):
-            block = slice(start, start + network.output_block_rows)
-            options = prefixes.next_token_scores(states, block)[:, 0]
-            shares = options.new_tensor(
-                [1 - streams[sentence].random() for sentence in sentences[block].tolist()]
-            )
-            chosen.append(draw_from(options / temperatures[sentences[block], None], shares)[:, None])
-            gains.append(options.gather(1, chosen[-1]))
-        return torch.cat(chosen), prefixes.scores + torch.cat(gains)
+        shares = temperatures.new_tensor([1 - streams[each].random() for each in sentences.tolist()])
+        return _drawn(prefixes, temperatures[sentences], shares)
 
     return _decode(network, sources, draw, batch_tokens, cap)
+
+
+def sample_many(network: Network, sources: Ragged, generator: torch.Generator, temperature: float) -> Ragged:
+    """The same with no Python for each sentence. They are on the host, and come back from the longest down."""
+    sources, device, parts = sources.longest_first(), network.device, []
+    caps, rows = caps_of(sources, length_cap), torch.arange(len(sources.lengths))
+    # Each sentence has a run of numbers of its own, so batching changes no draw.
+    shares = (1 - torch.rand(int((caps + 1).sum()), generator=generator)).to(device)
+    firsts = ((caps + 1).cumsum(dim=0) - caps - 1).to(device)
+    temperatures = torch.full_like(firsts, max(temperature, _GREEDY_TEMPERATURE), dtype=torch.float32)
+
+    def draw(prefixes: Prefixes, sentences: Tensor) -> tuple[Tensor, Tensor]:
+        return _drawn(prefixes, temperatures[sentences], shares[firsts[sentences] + prefixes.length])
+
+    def run(batch: slice) -> None:
+        prefixes = Prefixes(network, sources.take(rows[batch]).padded().to(device), 1, caps[batch])
+        outputs, _ = _completed(prefixes, rows[batch].to(device), draw)
+        parts.append(Ragged(*(each.cpu() for each in outputs)))
+
+    run_in_slices(run, sources.lengths + 1, default_batch_tokens(device))
+    return Ragged.joined(parts)
+
+
+def _drawn(prefixes: Prefixes, temperatures: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    states, rows, chosen, gains = prefixes.advance(), prefixes.network.output_block_rows, [], []
+    for block in (slice(start, start + rows) for start in range(0, len(states), rows)):
+        options = prefixes.next_token_scores(states, block)[:, 0]
+        chosen.append(draw_from(options / temperatures[block, None], shares[block])[:, None])
+        gains.append(options.gather(1, chosen[-1]))
+    return torch.cat(chosen), prefixes.scores + torch.cat(gains)
 
 
 def draw_from(scores: Tensor, shares: Tensor) -> Tensor:
@@ -80,20 +102,25 @@ def _decode(
     network: Network, sources: Sequence[Tokens], step: Step, batch_tokens: int | None, cap: LengthCap
 ) -> list[Candidate]:
     def run(batch: list[int]) -> list[Candidate]:
-        numbers = integers(batch, network.device)
         prefixes = Prefixes(network, [sources[index] for index in batch], 1, cap)
-        outputs = torch.full((len(batch), prefixes.largest_cap + 1), PAD, device=network.device)
-        totals = torch.empty(len(batch), 1, device=network.device)
-        while len(sentences := prefixes.sentences):
-            tokens, scores = step(prefixes, numbers[sentences])
-            outputs[:, prefixes.length, None].index_copy_(0, sentences, tokens)
-            totals.index_copy_(0, sentences, scores)
-            # A NaN ends its sentence too, and is refused below.
-            prefixes.extend(tokens, scores, unfinished=((tokens != EOS) & (scores > -math.inf))[:, 0])
-        forward = require_finite(totals)[:, 0].tolist()
-        return list(map(Candidate, Ragged.of_padded(outputs).compact().tolist(), forward))
+        outputs, totals = _completed(prefixes, integers(batch, network.device), step)
+        return list(map(Candidate, outputs.tolist(), totals.tolist()))
 
     sizes = [len(source) + 1 for source in sources]
     return run_in_batches(
         run, sizes, batch_tokens or default_batch_tokens(network.device), most=searches_that_fit(network, 1)
     )
+
+
+def _completed(prefixes: Prefixes, numbers: Tensor, step: Step) -> tuple[Ragged, Tensor]:
+    """The outputs and their scores."""
+    outputs = torch.full((len(numbers), prefixes.largest_cap + 1), PAD, device=numbers.device)
+    totals = torch.empty(len(numbers), 1, device=numbers.device)
+    while len(sentences := prefixes.sentences):
+        tokens, scores = step(prefixes, numbers[sentences])
+        outputs[:, prefixes.length, None].index_copy_(0, sentences, tokens)
+        totals.index_copy_(0, sentences, scores)
+        # A NaN ends its sentence too, and is refused below.
+        prefixes.extend(tokens, scores, unfinished=((tokens != EOS) & (scores > -math.inf))[:, 0])
+    require_finite(totals)
+    return Ragged.of_padded(outputs).compact(), totals[:, 0]

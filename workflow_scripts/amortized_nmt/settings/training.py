@@ -87,7 +87,7 @@ class DirectReward(FineTunedStudent):
     temperature: Positive = 0.5
     round_sentences: Annotated[Count, Field(le=1_000_000)] = 10_000
     synthetic_share: Probability = 0
-    synthetic_kind: Literal["recombined", "sampled"] = "recombined"
+    synthetic_kind: Literal["recombined", "sampled", "mixed"] = "recombined"
     replays: Annotated[Count, Field(le=100)] = 2
     rollout_precision: Precision = "auto"
     optimiser: Literal["adam", "soap"] = "adam"

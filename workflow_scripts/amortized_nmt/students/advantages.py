@@ -12,12 +12,13 @@ from amortized_nmt.language_term import LanguageTerm
 from amortized_nmt.search.batching import default_batch_tokens, run_in_slices, unpad
 from amortized_nmt.search.deviations import Trunks, completions, trunks
 from amortized_nmt.search.network import Network
+from amortized_nmt.search.prefixes import caps_of
 from amortized_nmt.search.ragged import Ragged
 from amortized_nmt.search.scoring import padded_scores
 from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.tokens import PAD, LengthCap, length_cap
 
-_SHARE_OF_GPU = 1 / 12  # of its memory, for the keys and values of a batch's branches
+_SHARE_OF_GPU = 1 / 3  # of its memory, if each sentence had all its branches and they shared nothing
 
 
 class Advantages(NamedTuple):
@@ -67,8 +68,7 @@ def advantages(
     policy: Network, reward: Reward, sources: Ragged, settings: DirectReward, cap: LengthCap = length_cap
 ) -> Advantages:
     """In the order of `sources`, which are on the host. That is quickest if they are sorted by length."""
-    caps = torch.tensor([0, *map(cap, range(1, int(sources.lengths.max()) + 1))])[sources.lengths]
-    rows, parts = torch.arange(len(caps)), []
+    caps, rows, parts = caps_of(sources, cap), torch.arange(len(sources.lengths)), []
 
     def run(batch: slice) -> None:
         own = sources.take(rows[batch])

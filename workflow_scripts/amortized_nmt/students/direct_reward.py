@@ -135,23 +135,35 @@ class DirectRewardTask(FineTuningTask):
         synthetic = round(self.settings.synthetic_share * self.settings.round_sentences)
         real = draw_sources(self.texts, self.settings.round_sentences - synthetic, draws)
         parts = [Ragged.of(real, torch.device("cpu"))]
-        parts += [self.synthetic_sources(synthetic, draws)] if synthetic else []
-        tokens, lengths = zip(*((part.end_to_end(), part.lengths) for part in parts), strict=True)
-        sources = Ragged.of_runs(torch.cat(tokens), torch.cat(lengths))
-        return sources.take(sources.lengths.argsort(descending=True, stable=True))
+        parts += self.synthetic_sources(synthetic, draws)
+        return Ragged.joined(parts).longest_first()
 
-    def synthetic_sources(self, count: int, draws: random.Random) -> Ragged:
-        if self.settings.synthetic_kind == "recombined":
-            return self.recombiner.sentences(count, torch.Generator().manual_seed(draws.getrandbits(63)))
+    def synthetic_sources(self, count: int, draws: random.Random) -> list[Ragged]:
+        kind, generator = self.settings.synthetic_kind, torch.Generator().manual_seed(draws.getrandbits(63))
+        recombined = {"recombined": count, "sampled": 0, "mixed": count // 2}[kind]
+        parts = [self.source_recombiner.sentences(recombined, generator)] if recombined else []
+        if not (sampled := count - recombined):
+            return parts
+        if kind == "mixed":
+            targets = self.target_recombiner.sentences(sampled, generator)
+        else:
+            targets = Ragged.of(draw_sources([self.targets], sampled, draws), torch.device("cpu"))
         # In one process, since another device's rounding could change a draw.
-        work = partial(sampled_sources, self.reward.reverse, self.targets, count, self.job.max_length, draws)
-        return Ragged.of(distributed.from_first(work), torch.device("cpu"))
+        work = partial(sampled_sources, self.reward.reverse, targets, self.job.max_length, generator)
+        return [*parts, distributed.from_first(work)]
 
     @cached_property
-    def recombiner(self) -> Recombiner:
-        count = min(sum(map(len, self.texts)), _RECOMBINED_SENTENCES)
-        sentences = draw_sources(self.texts, count, random.Random(f"{self.job.seed} parts"))
-        return Recombiner(sentences, self.vocabularies[0].pieces, self.job.max_length)
+    def source_recombiner(self) -> Recombiner:
+        return self._recombiner_of(self.texts, self.vocabularies[0].pieces)
+
+    @cached_property
+    def target_recombiner(self) -> Recombiner:
+        return self._recombiner_of([self.targets], self.vocabulary.pieces)
+
+    def _recombiner_of(self, texts: Sequence[Any], pieces: Sequence[str]) -> Recombiner:
+        count = min(sum(map(len, texts)), _RECOMBINED_SENTENCES)
+        sentences = draw_sources(texts, count, random.Random(f"{self.job.seed} parts"))
+        return Recombiner(sentences, pieces, self.job.max_length)
 
     @cached_property
     def beam_bleu(self) -> float:

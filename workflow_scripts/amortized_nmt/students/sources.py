@@ -11,7 +11,7 @@ from torch import Tensor
 
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.ragged import Ragged
-from amortized_nmt.search.stepwise import sample
+from amortized_nmt.search.stepwise import sample_many
 from amortized_nmt.tokens import EOS, Tokens
 
 _COMMON_SHARE = 0.5  # of the text: the tokens that make it up are mostly grammar, and are never swapped
@@ -24,20 +24,19 @@ def draw_sources(texts: Sequence[Any], count: int, draws: random.Random) -> list
     """From fairseq's datasets, as if they were one. None comes twice before all have come once."""
     starts = [0, *accumulate(map(len, texts))]
     whole, rest = divmod(count, starts[-1])
-    sources = []
-    for line in [*(list(range(starts[-1])) * whole if whole else []), *draws.sample(range(starts[-1]), rest)]:
+
+    def read(line: int) -> Tokens:
         text = bisect_right(starts, line) - 1
-        sources.append(texts[text][line - starts[text]][:-1].tolist())
-    return sources
+        return texts[text][line - starts[text]][:-1].tolist()
+
+    everything = list(map(read, range(starts[-1]))) if whole else []
+    return everything * whole + list(map(read, draws.sample(range(starts[-1]), rest)))
 
 
-def sampled_sources(
-    reverse: Network, targets: Any, count: int, max_length: int, draws: random.Random
-) -> list[Tokens]:
-    """New ways to say training targets in the source language."""
-    chosen = draw_sources([targets], count, draws)
-    streams = [random.Random(draws.getrandbits(63)) for _ in chosen]
-    return [each.tokens[:max_length] for each in sample(reverse, chosen, streams, _SAMPLING_TEMPERATURE)]
+def sampled_sources(reverse: Network, targets: Ragged, max_length: int, generator: torch.Generator) -> Ragged:
+    """New ways to say `targets` in the source language."""
+    found = sample_many(reverse, targets, generator, _SAMPLING_TEMPERATURE)
+    return found._replace(lengths=found.lengths.clamp(max=max_length))
 
 
 class _Alike:
