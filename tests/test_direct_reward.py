@@ -265,6 +265,22 @@ def test_sampled_sources_are_the_reverse_teachers_for_the_training_targets(schoo
     assert sorted(found) == sorted(each[:MAX_LENGTH] for each in expected)
 
 
+def test_mixed_sources_are_recombined_or_translate_recombined_targets(
+    school, reverse, monkeypatch
+):
+    monkeypatch.setattr(sources_module, "_SAMPLING_TEMPERATURE", 0)
+    changes = {"synthetic_share": 1, "synthetic_kind": "mixed", "rollout_precision": "fp32"}
+    task, made, original = school.trainer("rl", round_sentences=41, **changes).task, {}, Recombiner.sentences
+    monkeypatch.setattr(Recombiner, "sentences", lambda *given: made.setdefault(given[0], original(*given)))
+    found = task.sources_of(1).tolist()
+    sources, targets = (made[each].tolist() for each in (task.source_recombiner, task.target_recombiner))
+    real = reverse.encode_sources(read_lines(school.texts[1]), "train")
+    assert (len(sources), len(targets)) == (20, 21)
+    assert set(chain(*targets)) <= set(chain(*real)) and any(each not in real for each in targets)
+    translated = [best.tokens[:MAX_LENGTH] for (best,) in StockModel(reverse.folder).generate(targets, 1, 1)]
+    assert sorted(found) == sorted(sources + translated)
+
+
 def test_sampled_sources_do_not_depend_on_batching(school, monkeypatch):
     task = school.trainer("rl", synthetic_share=1, synthetic_kind="sampled").task
     together = task.sources_of(1).tolist()

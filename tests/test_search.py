@@ -2,6 +2,7 @@ import math
 import random
 from collections import Counter
 from itertools import product
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,9 +14,10 @@ from amortized_nmt.models import Model
 from amortized_nmt.search.batching import run_in_batches, run_in_slices
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.network import Network
+from amortized_nmt.search.ragged import Ragged
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.search.scoring import forced_scores
-from amortized_nmt.search.stepwise import greedy, sample
+from amortized_nmt.search.stepwise import greedy, sample, sample_many
 from amortized_nmt.stored.model_folder import read_weights
 from amortized_nmt.tokens import EOS, Candidate, best_candidate, length_cap
 from toy import WORDS, every_output, toy
@@ -88,6 +90,16 @@ def test_a_source_never_gets_an_empty_or_blank_translation(forward, beam):
     (found,) = nbest_lists(eager_to_end, None, [[4, 5]], beam)
     assert found
     assert all(6 in each.tokens for each in found)
+
+
+def test_samples_in_tensors_are_those_of_the_same_random_numbers(forward, sources):
+    ordered = sorted(sources, key=len, reverse=True)
+    counts = [length_cap(len(source)) + 1 if source else 1 for source in ordered]
+    numbers = torch.rand(sum(counts), generator=torch.Generator().manual_seed(3)).split(counts)
+    streams = [SimpleNamespace(random=iter(each.tolist()).__next__) for each in numbers]
+    given, generator = Ragged.of(sources, torch.device("cpu")), torch.Generator().manual_seed(3)
+    found = sample_many(forward.network, given, generator, 1.3).tolist()
+    assert found == [each.tokens for each in sample(forward.network, ordered, streams, 1.3)]
 
 
 def test_samples_follow_the_models_distribution(forward):

@@ -165,8 +165,8 @@ class Network:
         if not triton_runs(self.device, self.width, self.heads):
             if self.device.type == "cuda":
                 warnings.warn(
-                    "Triton's kernels cannot run this model on this GPU, so the search uses torch's, which are "
-                    f"slower: see docs/architecture.md for what they need. {TRITON_SWITCH}=0 ends this warning",
+                    "Triton's kernels cannot run this model on this GPU, so the search uses torch's, which "
+                    f"are slower. See docs/architecture.md for what they need, or set {TRITON_SWITCH}=0",
                     stacklevel=1,
                 )
             return None

@@ -62,7 +62,7 @@ def sample(
 
 
 def sample_many(network: Network, sources: Ragged, generator: torch.Generator, temperature: float) -> Ragged:
-    """The same with no Python for each sentence. They are on the host, and come back from the longest down."""
+    """The same with no Python for each sentence. Outputs are on the host, from the longest source down."""
     sources, device, parts = sources.longest_first(), network.device, []
     caps, rows = caps_of(sources, length_cap), torch.arange(len(sources.lengths))
     # Each sentence has a run of numbers of its own, so batching changes no draw.
