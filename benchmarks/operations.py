@@ -11,11 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from amortized_nmt.search.devices import DTYPES
-from amortized_nmt.search.gpu import triton_runs
 from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
-from amortized_nmt.search.sublayers import Projection
 from amortized_nmt.tokens import PAD
 from timing import seconds_for
 
@@ -91,13 +89,6 @@ def _onednn_int8(size: int) -> Callable[[], object]:
     return partial(torch.ops.onednn.qlinear_pointwise, *given, None, 1.0, 0, torch.float32, "none", [], "")
 
 
-def _split_product(left: Tensor, right: Tensor) -> Callable[[], object]:
-    from amortized_nmt.search.gpu.products import Products  # here, since it needs Triton
-
-    layer = Projection(right, right[0], None, False)
-    return partial(Products([layer]).project, layer, left)
-
-
 @torch.inference_mode()
 def matmul_peak(precision: str, device: torch.device) -> float:
     """Operations a second: the best of several square products, by each library that has this precision."""
@@ -113,7 +104,5 @@ def matmul_peak(precision: str, device: torch.device) -> float:
             runs += [_onednn_int8(size)]
         if device.type == "cpu" and KERNELS and precision in ("fp32", "int8"):
             runs += [partial(KERNELS.linear, left, KERNELS.pack(right, right[0], precision == "int8"))]
-        if device.type == "cuda" and precision == "fp32" and triton_runs(device, size, size // 64):
-            runs += [_split_product(left, right)]
         rates += [2 * size**3 / min(seconds_for(run) for _ in range(5)) for run in runs]
     return max(rates)

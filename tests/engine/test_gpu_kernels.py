@@ -3,7 +3,6 @@
 import math
 import unittest
 from itertools import product
-from unittest import mock
 
 import torch
 from torch.nn import functional
@@ -12,15 +11,13 @@ from amortized_nmt.search.devices import choose_device
 from amortized_nmt.search.gpu import triton_runs
 from amortized_nmt.search.kernels import Keys
 from amortized_nmt.search.prefixes import forbid_illegal
-from amortized_nmt.search.sublayers import Norm, Projection, Sublayer
+from amortized_nmt.search.sublayers import Norm
 from amortized_nmt.tokens import EOS
 
 DEVICE = choose_device("auto")
 if RUNS := triton_runs(DEVICE, 128, 4):
-    from amortized_nmt.search.gpu import products
     from amortized_nmt.search.gpu.attention import Attention
     from amortized_nmt.search.gpu.layers import Layers
-    from amortized_nmt.search.gpu.narrow import NarrowLayers
     from amortized_nmt.search.gpu.output import OutputLayer
 
 # Plain TF32 would miss fp32's by far.
@@ -54,64 +51,12 @@ def attended(queries, keys_values, causal=False):
     return functional.scaled_dot_product_attention(*by_head, visible).transpose(0, 1).flatten(1)
 
 
-def sublayer_of(width, made, read, pre_norm, dtype, held):
-    """Its weights are numbers of `dtype`, in tensors of the type `held`."""
-
-    def projection(outputs, inputs, norm=None):
-        whole = (normal(outputs, inputs + 1) / inputs**0.5).to(dtype).to(held)
-        return Projection(whole[:, 1:].contiguous(), whole[:, 0].contiguous(), None, False, norm)
-
-    norm = Norm(*normal(made, width, dtype=dtype)[:2].to(held), None)
-    before, after = (norm, None) if pre_norm else (None, norm)
-    return Sublayer(projection(made, width, before), projection(width, read), after)
-
-
 @unittest.skipUnless(RUNS, "Triton does not run here")
 class Kernels(unittest.TestCase):
-    def test_split_products_have_the_precision_of_fp32(self):
-        layer = sublayer_of(1024, 256, 256, False, torch.float32, torch.float32).enter
-        for scale in (1e-20, 1, 1e20):
-            with self.subTest(scale=scale), mock.patch.object(products, "_LEAST_BLOCKS", 0):
-                # Terms of one sign show a sum that is truncated.
-                inputs = scale * normal(131, 1024).abs() * layer.weight[:131].sign()
-                exact, ours = inputs.double() @ layer.weight.double().T, products.Products([layer])
-                onto = scale * normal(131, 256)
-                pairs = [(onto, onto + exact), (ours.project(layer, inputs), exact + layer.bias)]
-                pairs += [(ours.project(layer, inputs, relu=True), (exact + layer.bias).relu())]
-                ours.add_unbiased(layer, inputs, onto)
-                self.assertTrue(ours._splits(layer, inputs))
-                for found, wanted in pairs:
-                    self.assertLess(float((found - wanted).norm() / wanted.norm()), 2e-6)
-
-    def test_whole_sublayers(self):
-        forms = [(Layers, torch.float32, 128), *((NarrowLayers, each, 128) for each in TYPES[1:])]
-        forms += [(Layers, torch.float16, 128), (NarrowLayers, torch.float16, 64)]
-        for (kind, dtype, width), pre_norm, feeds in product(forms, [False, True], [False, True]):
-            with (
-                self.subTest(kind=kind, dtype=dtype, width=width, pre_norm=pre_norm, feeds=feeds),
-                mock.patch.object(products, "_LEAST_BLOCKS", 0),
-            ):
-                (attention, feed), (exact_attention, exact_feed) = (
-                    [
-                        sublayer_of(width, *sizes, pre_norm, dtype, held)
-                        for sizes in [(3 * width, width), (256, 256)]
-                    ]
-                    for held in (dtype, torch.float64)
-                )
-                states = normal(7, 19, width, dtype=dtype)
-                parts = zip(*exact_attention.queries_and_keys(states.double()), strict=True)
-                mixed = torch.stack([attended(*each, causal=True) for each in parts]).to(DEVICE)
-                exact = exact_attention.finish(mixed, states.double())
-                exact = exact_feed.feed(exact) if feeds else exact
-                kind(width, HEADS, DEVICE, [attention.enter, attention.leave, feed.enter, feed.leave]).run(
-                    states, attention, Keys(19, causal=True), feed if feeds else None
-                )
-                assert_close(states / 4, exact / 4, dtype)  # near 1, as the tolerances assume
-
     def test_norms_and_the_bias_that_they_add(self):
         for dtype, width in [*FORMS, (torch.float32, 96)]:
             with self.subTest(dtype=dtype, width=width):
-                layers, states = Layers(width, 1, DEVICE, []), normal(37, width, dtype=dtype) + 3
+                layers, states = Layers(width, 1, DEVICE), normal(37, width, dtype=dtype) + 3
                 scale, shift, bias = normal(3, width, dtype=dtype)
                 norm, biased = Norm(scale, shift, None), states.double() + bias
                 exact = Norm(scale.double(), shift.double(), None).normalise

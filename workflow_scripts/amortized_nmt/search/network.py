@@ -79,7 +79,6 @@ class Network:
         self.kernels = kernels if self.device.type == "cpu" and dtype == torch.float32 else None
         assert self.kernels or not int8
         self.spare_bytes = math.inf  # what a batch may take
-        projections: list[Projection] = []
 
         def tensor(name: str) -> Tensor:
             return weights[name].detach().to(self.device, dtype)
@@ -90,8 +89,7 @@ class Network:
         def affine(*names: str, first: Norm | None = None) -> Projection:
             """Several projections of the same input become one matrix product."""
             weight, bias = joined(names, "weight"), joined(names, "bias")
-            projections.append(Projection(weight, bias, self.kernels, int8, first, names[0].endswith(".fc2")))
-            return projections[-1]
+            return Projection(weight, bias, self.kernels, int8, first, follows_relu=names[0].endswith(".fc2"))
 
         def norm(name: str) -> Norm:
             return Norm(joined([name], "weight"), joined([name], "bias"), self.kernels)
@@ -158,27 +156,23 @@ class Network:
         head = weights.get("decoder.embed_length.weight")
         self.length_head = None if head is None else head.detach().to(self.device, torch.float32)
         self._positions = output.new_empty(0, self.width)
-        self._gpu = self._gpu_kernels(projections) if triton_is_wanted() and not self.kernels else None
+        self._gpu = None
+        wanted = triton_is_wanted() and not self.kernels
+        if wanted and triton_runs(self.device, self.width, heads):
+            from amortized_nmt.search.gpu.layers import Layers
+            from amortized_nmt.search.gpu.output import OutputLayer
+
+            self._gpu = GpuKernels(
+                Layers(self.width, heads, self.device),
+                OutputLayer(self.output.T[: self.vocabulary_size], self.is_blank),
+            )
+        elif wanted and self.device.type == "cuda":
+            warnings.warn(
+                f"{TRITON_SWITCH} is set, but Triton's kernels cannot run this model on this GPU, so the "
+                "search uses torch's: see docs/architecture.md for what they need",
+                stacklevel=1,
+            )
         self.has_kernels = bool(self.kernels or self._gpu)
-
-    def _gpu_kernels(self, projections: list[Projection]) -> GpuKernels | None:
-        if not triton_runs(self.device, self.width, self.heads):
-            if self.device.type == "cuda":
-                warnings.warn(
-                    "Triton's kernels cannot run this model on this GPU, so the search uses torch's, which "
-                    f"are slower. See docs/architecture.md for what they need, or set {TRITON_SWITCH}=0",
-                    stacklevel=1,
-                )
-            return None
-        from amortized_nmt.search.gpu.layers import Layers
-        from amortized_nmt.search.gpu.narrow import NarrowLayers, is_narrow
-        from amortized_nmt.search.gpu.output import OutputLayer
-
-        kind = NarrowLayers if is_narrow(self.width, projections) else Layers
-        return GpuKernels(
-            kind(self.width, self.heads, self.device, projections),
-            OutputLayer(self.output.T[: self.vocabulary_size], self.is_blank),
-        )
 
     @property
     def gpu(self) -> GpuKernels | None:
@@ -311,8 +305,7 @@ class Network:
         """The states are padded or, if fused, may be those of the real tokens alone."""
         if self.fused:
             states = encoder_states[real] if encoder_states.dim() == 3 else encoder_states
-            project = self._gpu.layers.products.project if self._gpu else Projection.project
-            keys_values = [project(layer, states) for layer in self._source_keys_values]
+            keys_values = [layer.project(states) for layer in self._source_keys_values]
             return EncodedSources(keys_values, _spans(real), real.shape[1])
         keys_values = [self.pad_keys(layer.project(encoder_states)) for layer in self._source_keys_values]
         return EncodedSources(keys_values, self.attention_mask(real)[:, None, None], real.shape[1])

@@ -18,7 +18,7 @@ from amortized_nmt.search.scoring import padded_scores
 from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.tokens import PAD, LengthCap, length_cap
 
-_SHARE_OF_GPU = 1 / 3  # of its memory, if each sentence had all its branches and they shared nothing
+_SHARE_OF_GPU = 1 / 12  # of its memory, for the keys and values of a batch's branches
 
 
 class Advantages(NamedTuple):

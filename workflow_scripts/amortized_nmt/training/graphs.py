@@ -47,7 +47,7 @@ class Graphs:
         self.work, self.padding, self.device = work, padding, device
         self.captured: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Tensors]] = {}
         self.capture_seconds = 0.0
-        self.enabled = device.type == "cuda" and os.environ.get("AMORTIZED_NMT_GRAPHS") != "0"
+        self.enabled = device.type == "cuda" and os.environ.get("AMORTIZED_NMT_GRAPHS") == "1"
         if self.enabled:
             self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
             # All graphs share the generator's tensors, which the first one makes. If that were a search's,

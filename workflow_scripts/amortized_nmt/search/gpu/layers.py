@@ -1,6 +1,4 @@
-"""Whole sublayers: products, with Triton's attention and norms between them."""
-
-from collections.abc import Iterable
+"""Whole sublayers: torch's products, with Triton's attention and norms between them."""
 
 import torch
 import triton
@@ -8,21 +6,10 @@ import triton.language as tl
 from torch import Tensor
 
 from amortized_nmt.search.gpu.attention import Attention
-from amortized_nmt.search.gpu.products import Products
 from amortized_nmt.search.kernels import Keys
-from amortized_nmt.search.sublayers import Norm, Projection, Sublayer
+from amortized_nmt.search.sublayers import Norm, Sublayer
 
 _FEED_ROWS = 2**18  # the widest states are made for so many tokens at a time
-
-
-@triton.jit
-def normalised(values, scale, shift, WIDTH: tl.constexpr, COLUMNS: tl.constexpr):
-    """`values` is (rows, COLUMNS) in fp32, and 0 beyond WIDTH."""
-    columns = tl.arange(0, COLUMNS)[None, :]
-    inside = columns < WIDTH
-    centred = tl.where(inside, values - tl.sum(values, 1, keep_dims=True) / WIDTH, 0.0)
-    normal = centred * tl.rsqrt(tl.sum(centred * centred, 1, keep_dims=True) / WIDTH + 1e-5)
-    return normal * tl.load(scale + columns, inside, 0.0) + tl.load(shift + columns, inside, 0.0)
 
 
 @triton.jit(do_not_specialize=["rows", "bias_first", "bias_stays"])
@@ -36,7 +23,10 @@ def _normalise(
     places, real = own * WIDTH + columns, (own < rows) & inside
     values = tl.load(states + places, real, 0.0).to(tl.float32)
     biased = values + tl.load(bias + columns, inside, 0.0).to(tl.float32)
-    normal = normalised(tl.where(bias_first != 0, biased, values), scale, shift, WIDTH, COLUMNS)
+    values = tl.where(bias_first != 0, biased, values)
+    centred = tl.where(inside, values - tl.sum(values, 1, keep_dims=True) / WIDTH, 0.0)
+    normal = centred * tl.rsqrt(tl.sum(centred * centred, 1, keep_dims=True) / WIDTH + 1e-5)
+    normal = normal * tl.load(scale + columns, inside, 0.0) + tl.load(shift + columns, inside, 0.0)
     tl.store(states + places, biased, real & (bias_stays != 0))
     tl.store(out + places, normal, real)
 
@@ -44,21 +34,21 @@ def _normalise(
 class Layers:
     """A product onto the residual cannot add a bias too, so the sublayer's norm does that."""
 
-    def __init__(
-        self, width: int, heads: int, device: torch.device, projections: Iterable[Projection]
-    ) -> None:
+    def __init__(self, width: int, heads: int, device: torch.device) -> None:
         self._attention, self._width = Attention(width, heads, device), width
-        self._columns, self.products = triton.next_power_of_2(width), Products(projections)
+        self._columns = triton.next_power_of_2(width)
 
     def run(self, states: Tensor, attention: Sublayer, keys: Keys, feed: Sublayer | None) -> Tensor:
         """Attention and then any feed-forward sublayer, in place."""
         flat = states.view(-1, self._width)
-        projected = self.products.project(attention.enter, self._enter(attention, flat))
+        projected = torch.addmm(attention.enter.bias, self._enter(attention, flat), attention.enter.weight.T)
         self._leave(attention, self._attention.attend(projected, keys, states.shape[1]), flat)
         del projected
         if feed:
             for block in flat.split(_FEED_ROWS) if flat.shape[0] > _FEED_ROWS else [flat]:
-                inner = self.products.project(feed.enter, self._enter(feed, block), relu=True)
+                inner = torch._addmm_activation(
+                    feed.enter.bias, self._enter(feed, block), feed.enter.weight.T
+                )
                 self._leave(feed, inner, block)
         return states
 
@@ -78,6 +68,6 @@ class Layers:
         return self.normalise(states, norm, torch.empty_like(states), sublayer.leave.bias) if norm else states
 
     def _leave(self, sublayer: Sublayer, mixed: Tensor, states: Tensor) -> None:
-        self.products.add_unbiased(sublayer.leave, mixed, states)
+        states.addmm_(mixed, sublayer.leave.weight.T)
         if sublayer.post_norm:
             self.normalise(states, sublayer.post_norm, states, sublayer.leave.bias)
