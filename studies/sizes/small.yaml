@@ -25,9 +25,17 @@ q:
   round_trajectories: 20000
   training: {learning_rate: 1e-4, max_updates: 3000, batch_tokens: 4096}
 
-rl:
-  round_sentences: 4000
-  training: {learning_rate: 1e-4, max_updates: 3000, batch_tokens: 2048}
+rl:  # a corpus this small has too few sources, so most are synthetic
+  round_sentences: 20000
+  synthetic_share: 0.9
+  synthetic_kind: mixed
+  replays: 1
+  optimiser: soap
+  temperature: 1
+  untried_weight: 0.05
+  embedding_rate: 0.3
+  average_updates: 150
+  training: {learning_rate: 3.5e-4, warmup_updates: 40, max_updates: 2000, patience: 100, batch_tokens: 3072}
 
 rerank:  # lists are tuned on the validation set
   gamma: [0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3, 1.5]
