@@ -134,7 +134,7 @@ rl:                               # direct reward training, from the forward tea
   temperature: 0.5                # of the policy, and the weight of its entropy
   round_sentences: 2000           # new sources in each round
   synthetic_share: 0              # of them, that are synthetic:
-  synthetic_kind: recombined      # from real ones; or sampled from the reverse teacher
+  synthetic_kind: recombined      # from real ones; or sampled from the reverse teacher, or mixed
   replays: 2                      # a round trains on this many of the last rounds
   optimiser: adam                 # or soap
   untried_weight: 1               # in the loss, of a step where no option was completed

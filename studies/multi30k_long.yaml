@@ -12,8 +12,8 @@ training:
   dropout: 0.25
   weight_decay: 0.05
 
-rl:  # as long as these teachers take
-  synthetic_kind: sampled
+rl:  # each run is as long as these teachers take
+  synthetic_kind: [sampled, mixed]
   untried_weight: 0.05
   embedding_rate: 0.3
   average_updates: 150

@@ -10,4 +10,5 @@ reverse:
   training: {learning_rate: 4e-3, max_updates: 8500, dropout: 0.25, weight_decay: 0.05}
 
 rl:
+  synthetic_kind: sampled
   training: {learning_rate: 3.5e-4, max_updates: 2000}

@@ -1,0 +1,71 @@
+"""The share of the reward gap that a study's `rl` closes on its training sources, and on new ones.
+
+The reward has no language model here.
+"""
+
+import argparse
+import random
+from pathlib import Path
+
+import numpy
+import torch
+
+from amortized_nmt.evaluation.bootstrap import interval, resampled
+from amortized_nmt.evaluation.rewards import both_rewards
+from amortized_nmt.models import Model
+from amortized_nmt.process import prepare_process
+from amortized_nmt.search.ragged import Ragged
+from amortized_nmt.search.rerank import nbest_lists
+from amortized_nmt.settings.training import DirectReward
+from amortized_nmt.stored.tuned import Tuned, read_tuned
+from amortized_nmt.students.direct_reward import DirectRewardTask
+from amortized_nmt.students.sources import draw_sources
+from amortized_nmt.tokens import Tokens, best_candidate
+from rl_designs import trainer_for
+
+
+def gains(task: DirectRewardTask, student: Model, tuned: Tuned, sources: list[Tokens]) -> numpy.ndarray:
+    """(sentences, 2): the rewards of the student and of BSR, less that of greedy decoding."""
+
+    def rewards(model: Model, beam: int, gamma: float | None) -> numpy.ndarray:
+        reverse = None if gamma is None else task.reverse.network
+        lists = nbest_lists(model.network, reverse, sources, beam, prune_at=gamma)
+        outputs = [best_candidate(own, gamma).tokens for own in lists]
+        return numpy.array(both_rewards(task.forward, task.reverse, sources, outputs)) @ [1, tuned.gamma]
+
+    both = numpy.stack([rewards(student, 1, None), rewards(task.forward, tuned.beam, tuned.gamma)], axis=1)
+    return both - rewards(task.forward, 1, None)[:, None]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="those of a study that has trained `rl` in seed 1")
+    parser.add_argument("--sources", type=int, default=4000, help="of each kind but validation")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    options = parser.parse_args()
+    prepare_process(options.threads)
+    torch.set_num_threads(options.threads)
+    student, draws = Model(options.results / "models/seed1/rl", options.device), random.Random(0)
+    trained = student.description.training["method"]
+    task = trainer_for(
+        options.results, DirectReward(synthetic_kind=trained["synthetic_kind"]), options.device
+    ).task
+    kinds = {
+        "training": draw_sources(task.texts, options.sources, draws),
+        "synthetic, newly drawn": Ragged.joined(task.synthetic_sources(options.sources, draws)).tolist(),
+        "validation": list(filter(None, task.validator.sources)),
+    }
+    tuned = read_tuned(options.results / "tuned.json")
+    print("sources\tgap in nats\tclosed\tgained where rl is better\tlost where it is worse")
+    for kind, sources in kinds.items():
+        table = gains(task, student, tuned, sources)
+        own, gap = table[:, 0], table[:, 1].mean()
+        low, high = interval(resampled(table, lambda sums: sums[0] / sums[1], 1000))
+        closed = f"{own.mean() / gap:.0%} [{low:.0%}, {high:.0%}]"
+        parts = (f"{side.clip(min=0).mean() / gap:.0%}" for side in (own, -own))
+        print(kind, f"{gap:.2f}", closed, *parts, sep="\t", flush=True)
+
+
+if __name__ == "__main__":
+    main()
