@@ -265,9 +265,7 @@ def test_sampled_sources_are_the_reverse_teachers_for_the_training_targets(schoo
     assert sorted(found) == sorted(each[:MAX_LENGTH] for each in expected)
 
 
-def test_mixed_sources_are_recombined_or_translate_recombined_targets(
-    school, reverse, monkeypatch
-):
+def test_mixed_sources_are_recombined_or_translate_recombined_targets(school, reverse, monkeypatch):
     monkeypatch.setattr(sources_module, "_SAMPLING_TEMPERATURE", 0)
     changes = {"synthetic_share": 1, "synthetic_kind": "mixed", "rollout_precision": "fp32"}
     task, made, original = school.trainer("rl", round_sentences=41, **changes).task, {}, Recombiner.sentences

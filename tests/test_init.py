@@ -45,6 +45,18 @@ def test_training_data_alone_is_enough(tmp_path, caplog):
     assert study.systems[-2:] == ["rl", "kd_int8"]
 
 
+@pytest.mark.parametrize("given", ["nothing", "monolingual", "teachers"])
+def test_rl_has_synthetic_sources_only_with_the_presets_model_and_no_other_text(tmp_path, given):
+    pair = written(tmp_path, "text", PAIRS)
+    teachers = {"forward": teacher(tmp_path, "de", "en"), "reverse": teacher(tmp_path, "en", "de")}
+    options = {"nothing": {}, "monolingual": {"monolingual": pair[:1]}, "teachers": teachers}[given]
+    study = initialised(tmp_path, train=[pair], **options)
+    (rl,) = study.grid("rl").values()
+    expected = ("soap", 0.9, 3.5e-4) if given == "nothing" else ("adam", 0, 1e-4)
+    assert (rl.optimiser, rl.synthetic_share, rl.training.learning_rate) == expected
+    assert study.pseudo_corpus.shards == 4
+
+
 def test_a_repeated_option_never_turns_into_a_source_and_a_target(tmp_path):
     table = saved(tmp_path, "c.tsv", "".join(f"x\t{english}\t{german}\n" for german, english in PAIRS))
     corpus = initialised(

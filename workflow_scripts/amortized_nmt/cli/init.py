@@ -19,6 +19,11 @@ from amortized_nmt.stored.model_folder import read_description, writes_lower_cas
 FEWEST_PAIRS = {"small": 0, "base": 100_000, "big": 3_000_000}
 _SYSTEMS = "systems: [greedy, beam, bsr, kd, kd_beam, il, q, rl, kd_int8]  # what the report compares"
 _GIVEN_BY_TEACHERS = re.compile(r"^(?:model|subwords):\n(?: .*\n)*\n?", re.MULTILINE)
+_SYNTHETIC_RL = re.compile(r"^rl:.*\n(?: .*\n)*", re.MULTILINE)
+_PLAIN_RL = """rl:
+  round_sentences: 4000
+  training: {learning_rate: 1e-4, max_updates: 3000, batch_tokens: 2048}
+"""
 
 
 def init_study(
@@ -111,6 +116,8 @@ def _own_corpus(folder: Path, preset: str | None, given: GivenCorpus, teachers: 
     pairs = given.read_through(corpus)
     size = preset or [each for each, fewest in FEWEST_PAIRS.items() if pairs >= fewest][-1]
     sized = (WORKFLOW / "studies" / "sizes" / f"{size}.yaml").read_text(encoding="utf-8")
+    if teachers or corpus.monolingual:  # the preset's rl assumes its own model, and few real sources
+        sized = _SYNTHETIC_RL.sub(_PLAIN_RL, sized)
     drawn = " and ".join(corpus.drawn_splits)
     blocks = [
         "# Results go to results/<study>/ beside this file.\n"
