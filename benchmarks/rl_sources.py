@@ -40,7 +40,7 @@ def gains(task: DirectRewardTask, student: Model, tuned: Tuned, sources: list[To
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="those of a study that has trained `rl` in seed 1")
-    parser.add_argument("--sources", type=int, default=4000, help="of each kind but validation")
+    parser.add_argument("--sources", type=int, default=4000, help="drawn of each kind but validation")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     options = parser.parse_args()
@@ -51,20 +51,22 @@ def main() -> None:
     task = trainer_for(
         options.results, DirectReward(synthetic_kind=trained["synthetic_kind"]), options.device
     ).task
+    real = set(map(tuple, draw_sources(task.texts, sum(map(len, task.texts)), draws)))
+    synthetic = Ragged.joined(task.synthetic_sources(options.sources, draws)).tolist()
     kinds = {
         "training": draw_sources(task.texts, options.sources, draws),
-        "synthetic, newly drawn": Ragged.joined(task.synthetic_sources(options.sources, draws)).tolist(),
+        "synthetic": [each for each in synthetic if tuple(each) not in real],
         "validation": list(filter(None, task.validator.sources)),
     }
     tuned = read_tuned(options.results / "tuned.json")
-    print("sources\tgap in nats\tclosed\tgained where rl is better\tlost where it is worse")
+    print("sources\tcount\tgap in nats\tclosed\tgained where rl is better\tlost where it is worse")
     for kind, sources in kinds.items():
         table = gains(task, student, tuned, sources)
         own, gap = table[:, 0], table[:, 1].mean()
         low, high = interval(resampled(table, lambda sums: sums[0] / sums[1], 1000))
         closed = f"{own.mean() / gap:.0%} [{low:.0%}, {high:.0%}]"
         parts = (f"{side.clip(min=0).mean() / gap:.0%}" for side in (own, -own))
-        print(kind, f"{gap:.2f}", closed, *parts, sep="\t", flush=True)
+        print(kind, len(sources), f"{gap:.2f}", closed, *parts, sep="\t", flush=True)
 
 
 if __name__ == "__main__":
