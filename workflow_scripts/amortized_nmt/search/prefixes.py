@@ -10,7 +10,7 @@ from amortized_nmt.search.batching import pad
 from amortized_nmt.search.cache import OffsetCache, PathCache, PrefixCache
 from amortized_nmt.search.groups import best_totals
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.ragged import Ragged
+from amortized_nmt.search.ragged import integers
 from amortized_nmt.tokens import BOS, EOS, PAD, UNK, LengthCap, Tokens
 
 
@@ -32,9 +32,9 @@ def forbid_illegal(scores: Tensor, has_text: Tensor, room: Tensor | None, is_bla
     return scores
 
 
-def caps_of(sources: Ragged, cap: LengthCap) -> Tensor:
+def caps_of(source_lengths: Tensor, cap: LengthCap) -> Tensor:
     """An empty source has a cap of 0, and so an empty translation."""
-    return torch.tensor([0, *map(cap, range(1, int(sources.lengths.max()) + 1))])[sources.lengths]
+    return torch.tensor([0, *map(cap, range(1, int(source_lengths.max()) + 1))])[source_lengths]
 
 
 class Prefixes:
@@ -48,7 +48,7 @@ class Prefixes:
         count, device = len(sources), network.device
         if not isinstance(cap, Tensor):
             assert not isinstance(sources, Tensor)
-            cap = torch.tensor([cap(len(source)) if source else 0 for source in sources])
+            cap = caps_of(integers(map(len, sources), torch.device("cpu")), cap)
         self._smallest_cap, self.largest_cap = torch.stack(cap.aminmax()).tolist()
         self._caps = cap.to(device, torch.long)
         self._sources = network.encode(sources if isinstance(sources, Tensor) else pad(sources, device))

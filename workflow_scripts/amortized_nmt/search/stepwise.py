@@ -64,7 +64,7 @@ def sample(
 def sample_many(network: Network, sources: Ragged, generator: torch.Generator, temperature: float) -> Ragged:
     """The same with no Python for each sentence. Outputs are on the host, from the longest source down."""
     sources, device, parts = sources.longest_first(), network.device, []
-    caps, rows = caps_of(sources, length_cap), torch.arange(len(sources.lengths))
+    caps, rows = caps_of(sources.lengths, length_cap), torch.arange(len(sources.lengths))
     # Each sentence has a run of numbers of its own, so batching changes no draw.
     shares = (1 - torch.rand(int((caps + 1).sum()), generator=generator)).to(device)
     firsts = ((caps + 1).cumsum(dim=0) - caps - 1).to(device)

@@ -68,7 +68,7 @@ def advantages(
     policy: Network, reward: Reward, sources: Ragged, settings: DirectReward, cap: LengthCap = length_cap
 ) -> Advantages:
     """In the order of `sources`, which are on the host. That is quickest if they are sorted by length."""
-    caps, rows, parts = caps_of(sources, cap), torch.arange(len(sources.lengths)), []
+    caps, rows, parts = caps_of(sources.lengths, cap), torch.arange(len(sources.lengths)), []
 
     def run(batch: slice) -> None:
         own = sources.take(rows[batch])
