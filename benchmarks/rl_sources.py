@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy
 import torch
 
-from amortized_nmt.evaluation.bootstrap import interval, resampled
+from amortized_nmt.evaluation.bootstrap import interval
+from amortized_nmt.evaluation.estimates import gap_closed, mean_estimate
 from amortized_nmt.evaluation.rewards import both_rewards
 from amortized_nmt.models import Model
 from amortized_nmt.process import prepare_process
@@ -24,17 +25,20 @@ from amortized_nmt.tokens import Tokens, best_candidate
 from rl_designs import trainer_for
 
 
-def gains(task: DirectRewardTask, student: Model, tuned: Tuned, sources: list[Tokens]) -> numpy.ndarray:
-    """(sentences, 2): the rewards of the student and of BSR, less that of greedy decoding."""
-
+def rewards_by_system(
+    task: DirectRewardTask, student: Model, tuned: Tuned, sources: list[Tokens]
+) -> dict[str, numpy.ndarray]:
     def rewards(model: Model, beam: int, gamma: float | None) -> numpy.ndarray:
         reverse = None if gamma is None else task.reverse.network
         lists = nbest_lists(model.network, reverse, sources, beam, prune_at=gamma)
         outputs = [best_candidate(own, gamma).tokens for own in lists]
         return numpy.array(both_rewards(task.forward, task.reverse, sources, outputs)) @ [1, tuned.gamma]
 
-    both = numpy.stack([rewards(student, 1, None), rewards(task.forward, tuned.beam, tuned.gamma)], axis=1)
-    return both - rewards(task.forward, 1, None)[:, None]
+    return {
+        "greedy": rewards(task.forward, 1, None),
+        "bsr": rewards(task.forward, tuned.beam, tuned.gamma),
+        "rl": rewards(student, 1, None),
+    }
 
 
 def main() -> None:
@@ -61,10 +65,14 @@ def main() -> None:
     tuned = read_tuned(options.results / "tuned.json")
     print("sources\tcount\tgap in nats\tclosed\tgained where rl is better\tlost where it is worse")
     for kind, sources in kinds.items():
-        table = gains(task, student, tuned, sources)
-        own, gap = table[:, 0], table[:, 1].mean()
-        low, high = interval(resampled(table, lambda sums: sums[0] / sums[1], 1000))
-        closed = f"{own.mean() / gap:.0%} [{low:.0%}, {high:.0%}]"
+        rewards = rewards_by_system(task, student, tuned, sources)
+        share = gap_closed({system: mean_estimate(each, 1000) for system, each in rewards.items()}, "rl")
+        if share is None or share.resamples is None:
+            print(kind, len(sources), "no clear gap", sep="\t", flush=True)
+            continue
+        own, gap = rewards["rl"] - rewards["greedy"], (rewards["bsr"] - rewards["greedy"]).mean()
+        low, high = interval(share.resamples)
+        closed = f"{share.value:.0%} [{low:.0%}, {high:.0%}]"
         parts = (f"{side.clip(min=0).mean() / gap:.0%}" for side in (own, -own))
         print(kind, len(sources), f"{gap:.2f}", closed, *parts, sep="\t", flush=True)
 
