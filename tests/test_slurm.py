@@ -134,6 +134,10 @@ class Mishaps:
         path = self.results / "logs" / f"{name}.log"
         return path.read_text() if path.exists() else ""
 
+    def wait_until_stopped(self, *jobs):
+        """If a job ends before its node has confirmed the stop, SLURM shows it as STOPPED for ever."""
+        self.wait_for(lambda: {job[0] for job in jobs_of("") if job[1] == "STOPPED"} >= set(jobs))
+
     def end_the_outage(self):
         """Once the controller has asked in vain about its first job."""
         questions = self.programs / "unanswered"
@@ -148,6 +152,7 @@ class Mishaps:
         self.wait_for(lambda: "on a signal" in self.log("train.forward.seed1"))
         # SLURM looks at time limits twice a minute. Until then the job is held still, or it would finish.
         slurm("scancel", "--signal=STOP", job)
+        self.wait_until_stopped(job)
         slurm("scontrol", "update", f"JobId={job}", "EndTime=now+1")
         (checkpoint,) = self.results.glob("state/train.forward.1/*/last.pt")
         return torch.load(checkpoint)["optimizer_history"][-1]["num_updates"]
@@ -172,6 +177,7 @@ class Mishaps:
             return len(held) == 3
 
         self.wait_for(hold_those_that_have_begun)
+        self.wait_until_stopped(*held.values())
         saved = {shard: max(self.chunks(shard)) for shard in held}
         slurm("scancel", "--signal=KILL", held[1])
         self.wait_for((self.programs / "lingering").exists)
