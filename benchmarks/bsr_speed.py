@@ -78,6 +78,14 @@ def untrained_teachers(scratch: Path) -> list[Path]:
     return [scratch / "de", scratch / "en"]
 
 
+def timed_sentences(forward: Path, files: list[Path], length: int | None) -> tuple[list[Tokens], list[str]]:
+    """Sources and references, in the order in which they are timed."""
+    lines, references = zip(*(pair for pair in read_pairs(*files) if pair[0].strip()), strict=True)
+    sources = Model(forward, "cpu").encode_sources(lines, str(files[0]))
+    order = sorted(range(len(sources)), key=lambda row: abs(len(sources[row]) - length) if length else 0)
+    return [sources[row] for row in order], [references[row] for row in order]
+
+
 def contenders_for(folders: list[Path], scratch: Path, options: argparse.Namespace) -> list[Contender]:
     """They load side by side. Those that cannot are left out."""
     fast = fast_precisions(torch.device(options.device))
@@ -184,7 +192,7 @@ def race(contenders: list[Contender], task: Task, repeats: int, judge: Judge) ->
     outputs = {(each.kind, each.precision): result.runs[0].winners for each, result in results.items()}
     stock = outputs.get((Fairseq, "fp32"))
     print(
-        f"\n{method}, {count} sentences. Peaks:",
+        f"\n{method}, {count} sentences of {fmean(map(len, task.sources)):.1f} subwords. Peaks:",
         ", ".join(f"{name} {peak / 1e9:.0f} G/s" for name, peak in peaks.items()),
     )
     row(
@@ -260,6 +268,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path, help="a folder with the models `forward` and `reverse`")
     parser.add_argument("--test", type=Path, nargs=2, metavar=("SOURCES", "REFERENCES"))
+    parser.add_argument(
+        "--length", type=int, help="time the test sentences nearest to so many subwords, not the first ones"
+    )
     parser.add_argument("--beams", type=int, nargs="*", default=[1, 5, 10, 50, 100], help="from 10 on, BSR")
     parser.add_argument("--quality-beams", type=int, nargs="*", default=[50, 100])
     parser.add_argument(
@@ -276,6 +287,8 @@ def main() -> None:
     options = parser.parse_args()
     if bool(options.models) != bool(options.test):
         parser.error("--models and --test go together")
+    if options.length and not options.test:
+        parser.error("--length chooses among the sentences of --test")
     try:
         device = choose_device(options.device)
     except UserError as error:
@@ -286,10 +299,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if options.models:
             folders = [options.models / "forward", options.models / "reverse"]
-            lines, references = map(
-                list, zip(*(pair for pair in read_pairs(*options.test) if pair[0].strip()), strict=True)
-            )
-            sources = Model(folders[0], "cpu").encode_sources(lines, str(options.test[0]))
+            sources, references = timed_sentences(folders[0], options.test, options.length)
         else:
             folders, references = untrained_teachers(Path(scratch)), []
             sources = random_sentences(Form(), [IWSLT_LENGTH] * candidates)
