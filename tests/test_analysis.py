@@ -71,6 +71,14 @@ def test_similarity_is_the_mean_of_both_directions_and_of_seeds(corpus, tmp_path
     assert found == pytest.approx({"ab": sum(expected) / 4, "ac": 0, "bc": 0})
 
 
+@pytest.mark.parametrize(("named", "counts"), [("H100", True), ("V100", False), (None, True)])
+def test_the_hours_of_another_gpu_make_no_break_even(tmp_path, named, counts):
+    facts = {"job": "train", "started": 0, "seconds": 9, "finished": True, "gpus": ["0", "1"], "threads": 1}
+    write_json(tmp_path / "0.json", facts | ({"gpu_name": named} if named else {}))
+    costs = preparation_costs({"kd": [("train", 1)]}, tmp_path, [1], 5, gpu="H100")
+    assert costs == ({"kd": {"seconds": 18, "unit": "GPU"}} if counts else {})
+
+
 def test_a_student_costs_the_attempts_that_made_its_present_inputs(tmp_path):
     attempts = [
         ("shard.1.b5.seed1", 1000, True, {}),  # since replaced
@@ -97,8 +105,6 @@ def test_a_student_costs_the_attempts_that_made_its_present_inputs(tmp_path):
         write_json(tmp_path / f"{started}.json", facts | more)
     shards, trained = r"shard\.\d\.b{beam}\.seed{seed}", (r"train\.seed{seed}", 1)
     needs = {"kd": [(shards, 2), trained, (shards, 2)], "incomplete": [(shards, 3), trained]}
-    assert preparation_costs(needs, tmp_path, [1], 5, on_gpu=False) == {
-        "kd": {"seconds": 331, "unit": "core"}
-    }
-    assert preparation_costs(needs, tmp_path, [1], 5, on_gpu=True) == {}
-    assert preparation_costs(needs, tmp_path, [1, 2], 5, on_gpu=False) == {}
+    assert preparation_costs(needs, tmp_path, [1], 5, gpu=None) == {"kd": {"seconds": 331, "unit": "core"}}
+    assert preparation_costs(needs, tmp_path, [1], 5, gpu="H100") == {}
+    assert preparation_costs(needs, tmp_path, [1, 2], 5, gpu=None) == {}

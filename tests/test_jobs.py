@@ -93,6 +93,20 @@ def test_timings_never_share_a_gpu(job, shares, tmp_path, monkeypatch):
     assert (attempt["gpus"], attempt.get("shares_gpus", False)) == (["3"], shares)
 
 
+def test_a_job_records_the_model_of_its_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (tmp_path / "point").mkdir()
+    with_a_pretend_gpu = (
+        "import torch; from amortized_nmt.cli.job import main;"
+        "torch.cuda.is_available, torch.cuda.get_device_name = lambda: True, lambda: 'pretend'; main()"
+    )
+    words = [f"--{name}={tmp_path / name}" for name in ("log", "costs", "point", "model")]
+    command("python", "-c", with_a_pretend_gpu, "choose", "--gpus=1", *words)
+    (attempt,) = read_attempts(tmp_path / "costs")
+    assert attempt["finished"] and attempt["gpu_name"] == "pretend"
+
+
 def search_words(forward, corpus, folder):
     files = f"--sources={corpus.texts['test'][0]}", f"--state={folder}/state", f"--nbest={folder}/lists"
     return [

@@ -6,12 +6,18 @@ import pytest
 
 from amortized_nmt.report import notes
 from amortized_nmt.report.figures.curves import training_curves
+from amortized_nmt.report.figures.passes import quality_against_passes
+from amortized_nmt.report.figures.speed import quality_against_speed
 from amortized_nmt.report.figures.styles import styles_of
 from amortized_nmt.report.paper import DATA_SETS, published_cells
+from amortized_nmt.report.results import read_results
+from amortized_nmt.report.sweep import read_sweep
 from amortized_nmt.report.tables import decision, provenance, scores, training, translations
 from amortized_nmt.report.tables.paired import paired
 from amortized_nmt.report.tables.side_by_side import published, studies_tables
+from amortized_nmt.report.tables.sweep import build_sweep_tables
 from stored_study import SEVEN, StoredStudy
+from tiny import ROOT
 
 
 def row(table, *labels):
@@ -289,16 +295,19 @@ def test_timings_of_one_architecture_show_how_much_a_speed_varies(tmp_path):
     like = study.summary["timings"][0]
     study.summary["timings"] = [
         like | {"system": system, "sentences_per_second": rate}
-        for system, rate in {"greedy": 1047, "kd": 3000, "bsr": 50, "rl": 889}.items()
+        for system, rate in {"greedy": 1047, "kd": 3000, "bsr": 50, "il": 1291, "q": 889, "q_int8": 9}.items()
     ]
-    assert "(greedy, rl) range from 889 to 1,047 sentences" in notes.devices_note(study.read(tmp_path))
+    for model in study.summary["models"]:
+        if model["name"] == "kd":
+            model["architecture"] = model["architecture"] | {"decoder_layers": 1}
+    assert "(greedy, il, q) range from 889 to 1,291 sentences" in notes.devices_note(study.read(tmp_path))
 
 
 def test_held_out_text_in_the_training_data_is_noted_beside_the_scores(tmp_path):
     study = StoredStudy()
     study.summary["cleaning"]["held_out_kept"] = 1200
     results = study.read(tmp_path)
-    for table in (decision.main, scores.bleu, scores.distillation, provenance.cleaning):
+    for table in (decision.main, scores.bleu, scores.rewards, scores.distillation, provenance.cleaning):
         assert table(results).note.count("1,200 training pairs share a side") == 1
 
 
@@ -311,6 +320,31 @@ def test_a_control_with_other_settings_is_noted(tmp_path, other):
     }
     noted = "kd has dropout 0.1; kd_beam has dropout 0.3" in scores.distillation(study.read(tmp_path)).note
     assert noted == (other == "dropout 0.3")
+
+
+@pytest.mark.parametrize(
+    ("method", "said"),
+    [
+        ({"form": "plain", "trace_decay": 0}, []),
+        ({"form": "anchored", "trace_decay": 0}, ["has the form anchored"]),
+        ({"form": "plain", "trace_decay": 0.5}, ["has a trace decay of 0.5"]),
+    ],
+)
+def test_a_q_of_another_form_is_not_taken_for_the_papers(tmp_path, method, said):
+    study = StoredStudy(["greedy", "q"], seeds=1)
+    study.summary["models"][-1]["method"], study.summary["published"] = method, "iwslt14_de_en"
+    assert re.findall(r"Unlike the paper's, this q (.*?)\. ", published(study.read(tmp_path)).note) == said
+
+
+def test_whatever_shows_test_scores_names_its_seeds_and_leaks():
+    files = {path.name: path for path in (ROOT / "results" / "published" / "multi30k_full").iterdir()}
+    results = read_results(files)
+    results.summary["cleaning"]["held_out_kept"] = 500
+    sweep = read_sweep(results, files["passes.tsv"], files["controls.tsv"])
+    tables = build_sweep_tables(sweep)
+    shown = [tables[f"mrt_{name}"] for name in ("risks", "alpha", "control")]
+    for each in (*shown, quality_against_passes(sweep), quality_against_speed(results)):
+        assert "500 training pairs" in each.note and "One seed." in each.note
 
 
 def test_a_variant_tells_how_its_q_differs_from_the_papers(tmp_path):

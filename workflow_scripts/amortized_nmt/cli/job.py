@@ -19,7 +19,7 @@ from amortized_nmt.cluster.gpus import own_gpus, visible_gpus
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.process import import_entry_point, prepare_process
 from amortized_nmt.progress import log
-from amortized_nmt.stored.costs import recording_cost
+from amortized_nmt.stored.costs import NOTES, recording_cost
 
 MISTAKES_VARIABLE = "AMORTIZED_NMT_MISTAKES"
 """Names a file to which a job adds a user's mistake, for the workflow to repeat as its last words."""
@@ -123,6 +123,14 @@ def _run(options: argparse.Namespace, words: list[str]) -> None:
             if scheduled and options.gpus:
                 _require_gpus(options.gpus if device != "cpu" else 0)
             call_with(function, [*words, "--device", device] if device else words)
+            if gpus:
+                _note_gpu_name()
+
+
+def _note_gpu_name() -> None:
+    """After the work, so that a parent of training processes does not start CUDA before them."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+        NOTES["gpu_name"] = torch.cuda.get_device_name()
 
 
 def _require_gpus(promised: int) -> None:

@@ -1,4 +1,4 @@
-"""Choose among the points of a student's grid on validation BLEU, or for `rl` on reward guarded by BLEU."""
+"""Choose among the points of a student's grid on validation BLEU, or for `rl` as its `selection` says."""
 
 import shutil
 from collections import defaultdict
@@ -10,6 +10,7 @@ from typing import Any
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.selection import guarded_merit
+from amortized_nmt.progress import log
 from amortized_nmt.settings.training import DirectReward
 from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.model_folder import read_description
@@ -37,7 +38,12 @@ def write_grid(points: list[Path], grid: Path) -> None:
     kept = defaultdict(list)
     for name, run in runs:
         kept[name].append(run["selected"])
-    chosen = max(kept, key=lambda name: _merit(kept[name]))
+    is_rl = "beam_bleu" in runs[0][1]["selected"]
+    rules = {each["selection"] for each in settings.values()} if is_rl else {"bleu"}
+    rule = rules.pop() if len(rules) == 1 else "guarded"
+    chosen = max(kept, key=lambda name: _merit(kept[name], rule))
+    if rule == "guarded" and not _merit(kept[chosen], rule)[0]:
+        log.warning("warning: no point reached beam's validation BLEU, so the best BLEU is chosen")
     rows = (
         [
             *(name, run["seed"], ", ".join(f"{key} {settings[name].get(key)}" for key in varied)),
@@ -49,11 +55,10 @@ def write_grid(points: list[Path], grid: Path) -> None:
     write_tsv(grid, GRID_COLUMNS, rows)
 
 
-def _merit(seeds: list[dict[str, float]]) -> tuple[float, ...]:
-    is_guarded = "beam_bleu" in seeds[0]
-    columns = ("valid_bleu", "valid_reward", "beam_bleu") if is_guarded else ("valid_bleu",)
+def _merit(seeds: list[dict[str, float]], rule: str) -> tuple[float, ...]:
+    columns = ("valid_bleu", "valid_reward", "beam_bleu") if rule == "guarded" else (f"valid_{rule}",)
     means = {column: fmean(row[column] for row in seeds) for column in columns}
-    return guarded_merit(means) if is_guarded else (means["valid_bleu"],)
+    return guarded_merit(means) if rule == "guarded" else tuple(means.values())
 
 
 def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

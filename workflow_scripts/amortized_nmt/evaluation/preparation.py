@@ -13,13 +13,21 @@ Jobs = list[tuple[str, int]]
 
 
 def preparation_costs(
-    needs: dict[str, Jobs], attempts: Path, seeds: list[int], beam: int, on_gpu: bool
+    needs: dict[str, Jobs], attempts: Path, seeds: list[int], beam: int, gpu: str | None
 ) -> dict[str, dict[str, Any]]:
-    """By model, for those whose jobs are all on record and ran on the kind of device that was timed."""
+    """By model, for those whose jobs are all on record and ran on the kind of device that was timed.
+
+    `gpu` is its name, or None for a processor. An attempt that recorded no name passes for any GPU.
+    """
+    on_gpu = gpu is not None
+
+    def is_comparable(attempt: dict[str, Any]) -> bool:
+        return bool(attempt["gpus"]) == on_gpu and attempt.get("gpu_name", gpu) == gpu
+
     runs, costs = _last_runs(attempts), {}
     for model, patterns in needs.items():
         spent = [_attempts_of(patterns, runs, seed, beam) for seed in seeds]
-        if all(own and all(bool(each["gpus"]) == on_gpu for each in own) for own in spent):
+        if all(own and all(map(is_comparable, own)) for own in spent):
             seconds = (
                 sum(each["gpu_seconds"] if on_gpu else each["seconds"] * each["threads"] for each in own)
                 for own in spent

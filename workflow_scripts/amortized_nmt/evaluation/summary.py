@@ -44,9 +44,8 @@ def write_summary(
         raise UserError(
             f"{tuned} has a beam of {choice.beam}, but rerank.beam is {widths[0]}. Delete it to tune again"
         )
-    spent = preparation_costs(
-        json.loads(preparation), attempts, study["seeds"], choice.beam, timed[0]["on_gpu"]
-    )
+    gpu = timed[0]["device"] if timed[0]["on_gpu"] else None
+    spent = preparation_costs(json.loads(preparation), attempts, study["seeds"], choice.beam, gpu)
     systems = {name: system_named(name) for name in study["systems"]}
     content = {
         "format_version": FORMAT_VERSION,

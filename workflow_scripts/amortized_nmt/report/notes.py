@@ -6,7 +6,7 @@ from typing import Any
 
 from amortized_nmt.report.cells import LEARNED_METRICS, METRIC_NAMES
 from amortized_nmt.report.results import Results
-from amortized_nmt.systems import DISTILLED_FROM, Q_VARIANTS
+from amortized_nmt.systems import DISTILLED_FROM, Q_VARIANTS, system_named
 
 DEVIATIONS_NOTE = (
     "Round brackets hold a standard deviation: over sentences for a reward, "
@@ -107,15 +107,22 @@ def leaks_note(summary: dict[str, Any]) -> str:
 
 def unlike_the_paper_note(results: Results) -> str:
     """A variant's own kind says nothing of q's."""
+    methods = {name: method for name, method in results.methods.items() if name in ("q", *Q_VARIANTS)}
     kinds = {
         kind
-        for name, method in results.methods.items()
-        if name in ("q", *Q_VARIANTS)
+        for name, method in methods.items()
         for kind, share in method.get("shares", {}).items()
         if share and kind != Q_VARIANTS.get(name)
     }
     added = ", ".join(kind for kind in Q_VARIANTS.values() if kind in kinds)
-    return f"Unlike the paper's, this q also learns from the trajectories of {added}." * bool(added)
+    shared = next(iter(methods.values()), {})  # a variant has q's other settings
+    form, trace_decay = shared.get("form", "plain"), shared.get("trace_decay", 0)
+    differences = [
+        f"has the form {form}" * (form != "plain"),
+        f"has a trace decay of {trace_decay:g}" * bool(trace_decay),
+        f"also learns from the trajectories of {added}" * bool(added),
+    ]
+    return f"Unlike the paper's, this q {' and '.join(filter(None, differences))}." * any(differences)
 
 
 def unequal_students_note(results: Results) -> str:
@@ -150,17 +157,24 @@ def devices_note(results: Results) -> str:
     if len(systems_on) > 1:
         each = "; ".join(f"{', '.join(systems)} on {device}" for device, systems in systems_on.items())
         return f"These speeds are from different devices, threads or builds: {each}."
-    return "".join(joined(f"Timed on {device}.", _noise_note(timings)) for device in systems_on)
+    return "".join(joined(f"Timed on {device}.", _noise_note(results)) for device in systems_on)
 
 
-def _noise_note(timings: list[dict[str, Any]]) -> str:
-    alike = [timing for timing in timings if timing["system"] in ("greedy", "q", "rl")]
+def _noise_note(results: Results) -> str:
+    shapes = {model["name"]: model["architecture"] for model in results.summary["models"]}
+    alike = [
+        timing
+        for timing in results.summary["timings"]
+        if (system := system_named(timing["system"]))
+        and system.method == "greedy"
+        and shapes.get(system.model) == shapes["forward"]
+    ]
     rates = [timing["sentences_per_second"] for timing in alike]
     if len(rates) < 2:
         return "A speed is one timing a seed, and varies between runs."
     return (
         "A speed is one timing a seed, and varies with load and with the outputs' length: "
-        "systems with the forward teacher's architecture "
+        "greedy systems with the forward teacher's architecture "
         f"({', '.join(dict.fromkeys(timing['system'] for timing in alike))}) range from {min(rates):,.0f} to "
         f"{max(rates):,.0f} sentences a second."
     )

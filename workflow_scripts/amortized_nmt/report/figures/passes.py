@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from amortized_nmt.report import notes
 from amortized_nmt.report.figures.chart import Chart, tidy
 from amortized_nmt.report.figures.styles import styles_of
 from amortized_nmt.report.sweep import Sweep
@@ -35,5 +36,9 @@ def quality_against_passes(sweep: Sweep) -> Chart:
         handles = row[0].get_legend_handles_labels()
         row[-1].legend(*handles, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
     figure.suptitle(f"{sweep.results.data_name}: test set", fontsize=11)
-    note = "BLEU and chrF++ of the non-autoregressive models, each decoded afresh at every number of passes."
+    note = notes.joined(
+        "BLEU and chrF++ of the non-autoregressive models, each decoded afresh at every number of passes.",
+        notes.seeds_note(sweep.results),
+        notes.overlap_note(sweep.results),
+    )
     return Chart(f"Quality against passes on {sweep.results.data_name}", note, figure)

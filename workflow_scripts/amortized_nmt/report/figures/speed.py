@@ -33,6 +33,7 @@ def quality_against_speed(results: Results) -> Chart:
         notes.seeds_note(results),
         f"Bars are 95% intervals over sentences, and {notes.INTERVALS_CAVEAT}.",
         "A dashed line is an outside system, which has no speed." * (None in speeds.values()),
+        notes.overlap_note(results),
         notes.devices_note(results),
         "The main table has each system's precision and batch size.",
     )

@@ -34,9 +34,10 @@ def rewards(results: Results) -> Table:
     }
     if results.has("lm_reward"):
         columns["lm_reward"] = "language model, log p(y)"
-    note = (
+    note = notes.joined(
         f"Mean (standard deviation over sentences). {notes.reward_note(results)} "
-        f"{notes.intervals_note(results)} A line whose source is empty is not counted."
+        f"{notes.intervals_note(results)} A line whose source is empty is not counted.",
+        notes.overlap_note(results),
     )
     rows = score_rows(results, [*results.systems, REFERENCE], columns)
     header = ["set", "system", *columns.values()]

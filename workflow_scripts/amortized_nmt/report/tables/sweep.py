@@ -1,6 +1,6 @@
 """The tables of minimum risk training."""
 
-from amortized_nmt.report.notes import intervals_note
+from amortized_nmt.report.notes import intervals_note, joined, overlap_note, seeds_note
 from amortized_nmt.report.sweep import Sweep
 from amortized_nmt.report.table import Table
 
@@ -41,10 +41,11 @@ def _risks(sweep: Sweep) -> Table:
                     bold.add((len(rows), len(cells)))
                 cells.append(f"{point.mean:.2f} ({point.standard_error:.2f})")
             rows.append(cells)
-    note = (
+    note = joined(
         f"Mean (standard error over {sweep.results.summary['bootstrap_samples']:,} bootstrap resamples of "
         "the sentences). Bold is within two standard errors of the set's best. "
-        f"GLEU is the mean of the sentences'. {_decoding_note(sweep)}"
+        f"GLEU is the mean of the sentences'. {_decoding_note(sweep)} {seeds_note(sweep.results)}",
+        overlap_note(sweep.results),
     )
     title = f"Risks at {sweep.passes} passes on {sweep.results.data_name}"
     return Table(
@@ -64,10 +65,11 @@ def _alpha(sweep: Sweep) -> Table:
             rows.append(
                 [split, model, _tuned_by(sweep, model), score, str(reached), beaten * (model != "nat")]
             )
-    note = (
+    note = joined(
         f"Each model is decoded afresh at {', '.join(map(str, sweep.curve_passes))} passes. "
         "A row describes its own set's curve, so its maximum is optimistic, and on a flat curve "
-        f"its passes are noisy. {_decoding_note(sweep)} {intervals_note(sweep.results)}"
+        f"its passes are noisy. {_decoding_note(sweep)} {intervals_note(sweep.results)}",
+        overlap_note(sweep.results),
     )
     header = ["set", "model", "training", "best chrF++", "passes to reach it", "passes to beat nat's best"]
     return Table(f"Passes needed on {sweep.results.data_name}", note, header, rows, 3, block=1)
@@ -88,9 +90,10 @@ def _control(sweep: Sweep) -> Table:
         if len(controls) > 1
         else "No variant at α = 0 has its data and schedule, so a gain may come from the updates alone."
     )
-    note = (
+    note = joined(
         f"{best} is the MRT variant with the best validation BLEU at {sweep.passes} passes. {fairness} "
-        f"Differences are paired by sentence. {intervals_note(sweep.results)}"
+        f"Differences are paired by sentence. {intervals_note(sweep.results)}",
+        overlap_note(sweep.results),
     )
     header = ["passes", *(f"{_METRICS[metric]} over {control}" for control, metric in columns)]
     return Table(f"Gain of {best} on the test set of {name}", note, header, rows)

@@ -1,5 +1,6 @@
 """How the models were tuned and trained, and what that cost."""
 
+import re
 from collections import defaultdict
 from statistics import fmean
 from typing import Any
@@ -31,10 +32,22 @@ def grids(results: Results) -> Table:
         label, chosen = runs[0]["settings"] or point, "yes" * (runs[0]["chosen"] == "1")
         rows.append([student, label, chosen, mean(runs, "valid_bleu"), mean(runs, "valid_reward")])
     note = "Means over seeds, of each run's kept checkpoint. The best validation BLEU becomes the student."
-    if "rl" in results.summary["grids"]:
-        note += " For rl, the best reward does, among the points with at least beam's BLEU, if there are any."
+    note = joined(note, _rl_choice_note(results))
     header = ["student", "settings", "chosen", "validation BLEU", "validation reward"]
     return Table(f"Grids of {results.data_name}", note if rows else "No student has a grid.", header, rows, 3)
+
+
+def _rl_choice_note(results: Results) -> str:
+    if not (grid := results.summary["grids"].get("rl")):
+        return ""
+    is_varied = re.search(r"\bselection ", grid[0]["settings"])
+    if not is_varied and (rule := results.methods["rl"]["selection"]) != "guarded":
+        return "For rl, the best reward does." * (rule == "reward")
+    runs = [model for model in results.summary["models"] if model["name"] == "rl"]
+    return (
+        "For rl, the best reward does, among the points with at least beam's BLEU of "
+        f"{fmean(run['selected']['beam_bleu'] for run in runs):.2f}, if there are any."
+    )
 
 
 def students(results: Results) -> Table:
