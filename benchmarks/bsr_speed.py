@@ -80,7 +80,9 @@ def untrained_teachers(scratch: Path) -> list[Path]:
 
 def timed_sentences(forward: Path, files: list[Path], length: int | None) -> tuple[list[Tokens], list[str]]:
     """Sources and references, in the order in which they are timed."""
-    lines, references = zip(*(pair for pair in read_pairs(*files) if pair[0].strip()), strict=True)
+    lines, references = zip(
+        *(pair for pair in read_pairs(files[0], files[1]) if pair[0].strip()), strict=True
+    )
     sources = Model(forward, "cpu").encode_sources(lines, str(files[0]))
     order = sorted(range(len(sources)), key=lambda row: abs(len(sources[row]) - length) if length else 0)
     return [sources[row] for row in order], [references[row] for row in order]
