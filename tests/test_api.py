@@ -15,6 +15,8 @@ import amortized_nmt
 from amortized_nmt.cli.streaming import as_they_come
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.search.beam import beam_search
+from amortized_nmt.settings.training import DirectReward, Imitation, QLearning
+from amortized_nmt.stored.atomic import read_json, write_json
 from stock_fairseq import StockModel
 from tiny import ROOT
 
@@ -110,6 +112,8 @@ def test_mistakes_are_named(forward, reverse):
         (lambda: pair.translate(["a"], gamma=numpy.ones(2)), "gamma should be a number"),
         (lambda: pair.score(["a"], ["b"], 1, None), "lm_weight should be a number"),
         (lambda: pair.rerank(["a", "b"], [["c"], [None]], 1), "candidates of source 2, line 1"),
+        (lambda: pair.rerank(["a"], [["b", "c"]], None), "gamma should be a number"),
+        (lambda: pair.score(["a"], ["\udce4"]), "translations, line 1, has U.DCE4"),
         (lambda: amortized_nmt.load(None, reverse.folder), "path of its folder, not by None"),
         (lambda: amortized_nmt.load(forward.folder, passes=0), "passes should be from 1"),
         (lambda: alone.score(["a"], ["b"]), "needs a reverse model"),
@@ -165,3 +169,17 @@ def test_batches_keep_order_and_lines_before_an_error():
         batches.extend(as_they_come(lines(), 50))
     assert list(itertools.chain(*batches)) == list(map(str, range(1000)))
     assert max(map(len, batches)) <= 50
+
+
+@pytest.mark.parametrize("settings", [Imitation, QLearning, DirectReward])
+def test_a_student_without_probabilities_gets_a_warning_as_a_teacher(
+    forward, reverse, tmp_path, caplog, settings
+):
+    folder = shutil.copytree(forward.folder, tmp_path / "student")
+    description = read_json(folder / "model.json")
+    description["training"]["method"] = settings().model_dump(exclude={"training"})
+    write_json(folder / "model.json", description)
+    amortized_nmt.load(folder)
+    assert not caplog.text
+    amortized_nmt.load(folder, reverse.folder)
+    assert ("are not log-probabilities" in caplog.text) == (settings is not Imitation)

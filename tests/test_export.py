@@ -19,7 +19,7 @@ from amortized_nmt.exporting.conversion import _spec_of, convert
 from amortized_nmt.models import Model
 from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.stored.model_folder import WEIGHTS, read_weights
-from amortized_nmt.tokens import EOS
+from amortized_nmt.tokens import EOS, length_cap
 from tiny import command
 
 
@@ -70,11 +70,25 @@ def test_an_output_that_would_be_blank_goes_on_as_ours_does(forward, sources, tm
     weights[written][space] = weights[written][first] * (50 if stays_blank else 1.05)
     torch.save(content, folder / WEIGHTS)
     convert(folder, "fp32", tmp_path / "export")
-    ours = [each.tokens for each in greedy(Model(folder).network, sources[:8])]
-    assert any(tokens[0] == space for tokens in ours)
-    assert [
-        each.tokens for each in exported_model.ExportedModel(tmp_path / "export").greedy(sources[:8])
-    ] == ours
+    ours = greedy(Model(folder).network, sources[:8])
+    theirs = exported_model.ExportedModel(tmp_path / "export").greedy(sources[:8])
+    assert any(each.tokens[0] == space for each in ours)
+    assert [each.tokens for each in theirs] == [each.tokens for each in ours]
+    assert [each.forward for each in theirs] == pytest.approx([each.forward for each in ours], abs=0.1)
+
+
+def test_a_cut_or_empty_output_has_its_own_score(forward, sources, tmp_path):
+    """EOS becomes the last choice, so that every output runs to its cap."""
+    folder = shutil.copytree(forward.folder, tmp_path / "model")
+    content, written = torch.load(folder / WEIGHTS, weights_only=False), "decoder.output_projection.weight"
+    content["model"][written] = content["model"][written].index_fill(0, torch.tensor(EOS), 0)
+    torch.save(content, folder / WEIGHTS)
+    convert(folder, "fp32", tmp_path / "export")
+    uneven = [sources[0][:2], [], sources[0] + sources[1]]
+    ours = greedy(Model(folder).network, uneven)
+    theirs = exported_model.ExportedModel(tmp_path / "export").greedy(uneven)
+    assert [len(each.tokens) for each in theirs] == [length_cap(2), 0, length_cap(len(uneven[2]))]
+    assert [each.forward for each in theirs] == pytest.approx([each.forward for each in ours], abs=1e-3)
 
 
 def test_int8_is_smaller_and_near_and_its_card_claims_no_test_score(forward, lines, tmp_path):
@@ -103,7 +117,7 @@ def test_what_an_export_cannot_do_is_refused(forward, reverse, nat, tmp_path):
     export(forward.folder, tmp_path / "export", "int8")
     for attempt, message in [
         (lambda: export(nat.folder, tmp_path / "nat", "fp32"), "cannot be exported"),
-        (lambda: export(tmp_path / "export", tmp_path / "again", "fp32"), "cannot be exported"),
+        (lambda: export(tmp_path / "export", tmp_path / "again", "fp32"), "is an export already"),
         (lambda: export(forward.folder, tmp_path, "fp32"), "exists already"),
         (lambda: amortized_nmt.load(tmp_path / "export").translate(["a"], beam=2), "decodes greedily"),
         (lambda: amortized_nmt.load(tmp_path / "export", reverse.folder), "is an export"),

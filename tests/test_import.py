@@ -9,7 +9,7 @@ import torch
 from omegaconf import OmegaConf
 
 import amortized_nmt
-from amortized_nmt.corpus.text import read_lines
+from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.errors import UserError
 from amortized_nmt.importing.transformer import import_checkpoint
 from amortized_nmt.models import Model
@@ -217,6 +217,18 @@ def test_a_checkpoint_cannot_run_code(stock, tmp_path, zipped):
     with pytest.raises(UserError, match="would run code"):
         import_checkpoint(**files)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("given", "names"), [("de", {}), ("en", {}), ("de", {"source": "deu", "target": "eng"})]
+)
+def test_a_forgotten_dictionary_of_the_same_size_is_noticed(forward, tmp_path, given, names):
+    entries = list(read_lines(forward.folder / "dict.de.txt"))
+    write_lines(tmp_path / "dict.de.txt", entries)
+    write_lines(tmp_path / "dict.en.txt", entries[::-1])
+    files = forward.folder / "model.pt", tmp_path / f"dict.{given}.txt", forward.folder / "subwords.model"
+    with pytest.raises(UserError, match=r"differs from .* the target's with --target-dictionary"):
+        import_checkpoint(*files, tmp_path / "model", **names)
 
 
 def test_files_that_are_not_the_checkpoints_are_refused_with_both_names(stock, imported, tmp_path):

@@ -89,3 +89,22 @@ def test_a_cleaned_file_keeps_its_line_count_and_is_stable(tmp_path_factory, lin
     write_lines(path, once)
     assert len(once) == len(lines)
     assert list(read_lines(path)) == once
+
+
+@pytest.mark.parametrize(
+    ("text", "saved_as", "read_as", "warns"),
+    [
+        ("a\nGrüße\n", "utf-8", "latin-1", True),
+        ("a\nGrüße\n", "utf-8", "cp1252", True),
+        ("a\nGrüße\n", "utf-8", "utf-8-sig", False),
+        ("a\nb\n", "utf-8", "latin-1", False),
+        ("daß«\nGrüße\n", "latin-1", "latin-1", False),  # the first line alone is valid UTF-8
+        ("a\n日本\n", "iso-2022-jp", "iso-2022-jp", False),
+    ],
+)
+def test_utf8_that_is_read_as_another_encoding_gets_a_warning(
+    tmp_path, caplog, text, saved_as, read_as, warns
+):
+    (tmp_path / "text").write_text(text, encoding=saved_as)
+    assert len(list(read_lines(tmp_path / "text", read_as))) == 2
+    assert ("seems to be UTF-8" in caplog.text) == ("line 2 and" in caplog.text) == warns

@@ -84,11 +84,12 @@ def test_a_language_gets_moses_rules_under_any_of_its_names(tmp_path, caplog):
     assert "without its rules for eng_Latn" in caplog.text
 
 
-def test_a_name_that_moses_cannot_know_gets_a_warning(tmp_path, caplog):
+@pytest.mark.parametrize("name", ["francais", "tgt"])
+def test_a_name_that_moses_cannot_know_gets_a_warning(tmp_path, caplog, name):
     write_lines(tmp_path / "text", ["你好 世界"] * 3)
-    learned(tmp_path, [tmp_path / "text"] * 2, ("cmn_Hans", "francais"), moses=Moses())
+    learned(tmp_path, [tmp_path / "text"] * 2, ("cmn_Hans", name), moses=Moses())
     assert read_json(tmp_path / "vocabulary.json")["moses_codes"] == {"cmn_Hans": "zh"}
-    assert re.findall(r"no rules for (\w+)", caplog.text) == ["francais"]
+    assert re.findall(r"no rules for (\w+)", caplog.text) == [name]
 
 
 @pytest.mark.parametrize("gap", "\t\f\u0085\u200b")

@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,6 +23,7 @@ from amortized_nmt.tokens import best_candidate
 from amortized_nmt.translator import RERANKING_BEAM, Scored, Translator, precision_for, ranked
 
 Folder = str | os.PathLike[str]
+_SURROGATE = re.compile("[\ud800-\udfff]")  # what `surrogateescape` makes of a stray byte
 
 
 @contextmanager
@@ -112,7 +114,7 @@ class LoadedModel:
         self, sources: Iterable[str], candidates: Iterable[Sequence[str]], gamma: float, lm_weight: float = 0
     ) -> list[list[Scored]]:
         """Each source's own list of translations, from the highest reward down."""
-        named = {}
+        gamma, named = _weight("gamma", gamma), {}
         for number, own in enumerate(_listed(candidates, "candidates"), 1):
             name = f"the candidates of source {number}"
             named[name] = list(_checked(own, name))
@@ -188,4 +190,6 @@ def _checked(lines: Iterable[str], name: str) -> Iterator[str]:
             raise UserError(
                 f"{name}, line {number}, should be one line of at most {MAX_LINE_CHARACTERS:,} characters"
             )
+        if found := _SURROGATE.search(line):
+            raise UserError(f"{name}, line {number}, has U+{ord(found[0]):04X}, which is not text")
         yield unicodedata.normalize("NFC", line)

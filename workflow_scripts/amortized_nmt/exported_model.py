@@ -59,7 +59,8 @@ class ExportedModel(ModelText):
                 batch_tokens or default_batch_tokens(self.device),
             )
         )
-        return [next(found) if source else Candidate([], 0.0) for source in sources]
+        empty = self._scored([], []) if len(texts) < len(sources) else None
+        return [empty if empty and not source else next(found) for source in sources]
 
     def _decode(self, sources: list[Tokens]) -> list[Candidate]:
         return list(map(self._with_text, sources, self._continued(sources)))
@@ -92,7 +93,22 @@ class ExportedModel(ModelText):
             return_scores=True,
         )
         # Greedy decoding does not look ahead, so to cut it at its own cap is to have stopped there.
-        return [
-            Candidate([self._ids[piece] for piece in result.hypotheses[0][:cap]], result.scores[0])
+        outputs = [
+            [self._ids[piece] for piece in result.hypotheses[0][:cap]]
             for cap, result in zip(caps, results, strict=True)
         ]
+        return [
+            self._scored(source, output)
+            if start or len(output) == cap
+            else Candidate(output, result.scores[0])
+            for source, output, cap, result in zip(sources, outputs, caps, results, strict=True)
+        ]
+
+    def _scored(self, source: Tokens, output: Tokens) -> Candidate:
+        """For an output that the search's score does not cover exactly: one that was cut, or begun for it."""
+        (result,) = self._translator.score_batch(
+            [[self.source_vocabulary.pieces[token] for token in source]],
+            [[self.vocabulary.pieces[token] for token in output]],
+            max_input_length=0,
+        )
+        return Candidate(output, sum(result.log_probs))

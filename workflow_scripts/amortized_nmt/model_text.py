@@ -5,9 +5,12 @@ from pathlib import Path
 
 from amortized_nmt.corpus.subwords import Vocabulary
 from amortized_nmt.errors import UserError
+from amortized_nmt.progress import log
 from amortized_nmt.stored import model_folder
 from amortized_nmt.stored.resume import file_checksum
 from amortized_nmt.tokens import Tokens, length_cap
+
+_SETTINGS_OF_RANKERS = {"form", "deviations"}  # which only q and rl record
 
 
 class ModelText:
@@ -57,3 +60,9 @@ class ModelText:
                 f"{reverse.folder} translates {theirs.source} to {theirs.target}"
             )
         self.require_same_vocabulary(reverse)
+        for each in (self, reverse):
+            if _SETTINGS_OF_RANKERS & each.description.training.get("method", {}).keys():
+                log.warning(
+                    f"warning: {each.folder} is a q or rl student, whose logits are not log-probabilities. "
+                    "Its rewards cannot be compared with a teacher's"
+                )

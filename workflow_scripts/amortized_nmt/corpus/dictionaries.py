@@ -18,6 +18,7 @@ from amortized_nmt.tokens import RESERVED_IDS, UNK, Tokens
 FORMAT_VERSION = 1
 CONTROL_PIECES = ["<s>", "<pad>", "</s>", "<unk>"]
 FILLER = re.compile(r"madeupword\d{4,}")  # fairseq pads a dictionary with these
+_LONGER_CODES_OF_MOSES = {"mni", "tdt", "yue"}
 
 
 def write_dictionaries(
@@ -31,9 +32,11 @@ def write_dictionaries(
     """A dictionary lists its pieces from id 4 on. `allowed` has each language's filter of BPE's pieces."""
     codes = _other_codes(dictionaries) if moses else {}
     for language in dictionaries if moses else ():
-        if len(codes.get(language, without_variant(language))) > 3:
+        code = codes.get(language, without_variant(language))
+        if len(code) > 2 and code not in _LONGER_CODES_OF_MOSES:
             log.warning(
-                f"warning: Moses has no rules for {language}. If that has an ISO 639 code, use the code"
+                f"warning: Moses has no rules for {language}. If that has a two-letter ISO 639 code, "
+                "use the code: for `import`, in --source and --target"
             )
     content = {
         "format_version": FORMAT_VERSION,

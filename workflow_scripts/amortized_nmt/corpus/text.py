@@ -1,6 +1,7 @@
 """The one reader of sentence files: a sentence a line, plain or compressed."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from amortized_nmt.errors import UserError
+from amortized_nmt.progress import log
 from amortized_nmt.stored.atomic import publishing_text
 
 MAX_LINE_CHARACTERS = 100_000
@@ -40,6 +42,8 @@ def split_lines(stream: IO[bytes], name: str, encoding: str, option: str) -> Ite
     """The same before NFC, which would turn a Greek question mark into a table's semicolon."""
     text = io.TextIOWrapper(stream, encoding=encoding, errors="surrogateescape", newline="\n")
     advice = encoding_advice(encoding, option)
+    # Any bytes are Latin-1, so only this shows a UTF-8 file among others that are.
+    may_be_utf8, first_beyond_ascii = not codecs.lookup(encoding).name.startswith("utf"), 0
     for number in count(1):
         try:
             raw = text.readline(MAX_LINE_CHARACTERS + len("\ufeff\r\n"))
@@ -48,9 +52,17 @@ def split_lines(stream: IO[bytes], name: str, encoding: str, option: str) -> Ite
         except SIGNS_OF_DAMAGE as error:
             raise UserError(f"{name} is damaged or cut short, near line {number}: {error}") from None
         if raw in ("", "\ufeff"):
+            if may_be_utf8 and first_beyond_ascii:
+                log.warning(
+                    f"warning: {name} seems to be UTF-8, and was read as {encoding}. If so, line "
+                    f"{first_beyond_ascii} and others like it were garbled: save all the files as UTF-8"
+                )
             return
         if _NOT_TEXT.search(raw):
             raise UserError(f"{name}, line {number}, {advice}")
+        if may_be_utf8 and not raw.isascii():
+            may_be_utf8 = _is_utf8(raw.encode(encoding, "replace"))
+            first_beyond_ascii = first_beyond_ascii or number
         if number == 1 and not raw.endswith("\n") and "\r" in raw and _has_cr_line_endings(raw):
             raise UserError(f"{name}, line 1: its lines seem to end in CR alone. Save it with LF or CRLF")
         line = raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
@@ -61,6 +73,11 @@ def split_lines(stream: IO[bytes], name: str, encoding: str, option: str) -> Ite
             )
         # A CR left at the end would turn into CRLF when the line is written again.
         yield line.rstrip("\r")
+
+
+def _is_utf8(line: bytes) -> bool:
+    """ASCII does not count, since ISO 2022 spells all its characters in it."""
+    return not line.isascii() and not _NOT_TEXT.search(line.decode(errors="surrogateescape"))
 
 
 def encoding_advice(encoding: str, option: str) -> str:

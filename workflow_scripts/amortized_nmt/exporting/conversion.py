@@ -24,7 +24,9 @@ _LARGEST_WEIGHT = 63
 
 
 def convert(model: Path, precision: str, folder: Path) -> None:
-    if model_folder.read_description(model).kind != "autoregressive":
+    if (kind := model_folder.read_description(model).kind) == "ctranslate2":
+        raise UserError(f"{model} is an export already: export its original")
+    if kind != "autoregressive":
         raise UserError(
             f"{model} cannot be exported: only a translation model that decodes from left to right can"
         )

@@ -70,14 +70,14 @@ def import_checkpoint(
                 f"{len(pieces) + RESERVED_IDS:,} tokens, and the {stack} has {len(table):,}{advice}"
             )
         require_fit(pieces, file, segmenter, subwords)
-    beside = dictionary.with_name(f"dict.{languages[1]}.txt")
-    if (
-        not target_dictionary
-        and kind != "language"
-        and beside.is_file()
-        and read_dictionary(beside) != dictionaries[0]
-    ):
-        raise UserError(f"{beside} differs from {dictionary}: name the target's with --target-dictionary")
+    if not target_dictionary and kind != "language":
+        stored = [stock.settings.get(f"{side}_lang") for side in ("source", "target")]
+        for beside in (dictionary.parent / f"dict.{language}.txt" for language in (*languages, *stored)):
+            if beside.is_file() and read_dictionary(beside) != dictionaries[0]:
+                raise UserError(
+                    f"{beside} differs from {dictionary}: name the source's with --dictionary, "
+                    "and the target's with --target-dictionary"
+                )
     if form.tied_embeddings == "all" and dictionaries[0] != dictionaries[1]:
         raise UserError(
             f"{checkpoint} has one dictionary for both languages, but {files[0]} and {files[1]} differ"
