@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from amortized_nmt.corpus.text import chunks
 from amortized_nmt.exported_model import COMPUTE_TYPES
 from amortized_nmt.model_text import ModelText
 from amortized_nmt.models import Model
@@ -135,17 +136,20 @@ class CTranslate2(Peer):
 
     def search(self, task: Task, batch: int) -> Lists:
         reranks = task.gamma is not None
-        results = self.forward.translate_batch(
-            [[self.sources[token] for token in source] for source in task.sources],
-            max_batch_size=batch,
-            beam_size=task.beam,
-            num_hypotheses=task.beam if reranks else 1,
-            length_penalty=0 if reranks else 1,
-            return_scores=reranks,
-            max_decoding_length=task.forced_length or length_cap(max(map(len, task.sources))),
-            disable_unk=True,
-            suppress_sequences=[[self.targets[BOS]], [self.targets[PAD]]],
-        )
+
+        def translate(sources: list[Tokens]) -> Any:
+            return self.forward.translate_batch(
+                [[self.sources[token] for token in source] for source in sources],
+                beam_size=task.beam,
+                num_hypotheses=task.beam if reranks else 1,
+                length_penalty=0 if reranks else 1,
+                return_scores=reranks,
+                max_decoding_length=task.forced_length or length_cap(max(map(len, sources))),
+                disable_unk=True,
+                suppress_sequences=[[self.targets[BOS]], [self.targets[PAD]]],
+            )
+
+        results = _in_sorted_batches(translate, task.sources, len, batch)
         return [
             [
                 Candidate([self.ids[piece] for piece in pieces], score)
@@ -155,11 +159,25 @@ class CTranslate2(Peer):
         ]
 
     def score(self, outputs: list[Tokens], sources: list[Tokens], batch: int) -> list[float]:
-        sides = (
-            [[pieces[token] for token in each] for each in side]
-            for pieces, side in [(self.targets, outputs), (self.sources, sources)]
-        )
-        return [sum(result.log_probs) for result in self.reverse.score_batch(*sides, max_batch_size=batch)]
+        def score(pairs: list[tuple[Tokens, Tokens]]) -> Any:
+            return self.reverse.score_batch(
+                [[self.targets[token] for token in output] for output, _ in pairs],
+                [[self.sources[token] for token in source] for _, source in pairs],
+            )
+
+        pairs = list(zip(outputs, sources, strict=True))
+        results = _in_sorted_batches(score, pairs, lambda pair: (len(pair[1]), len(pair[0])), batch)
+        return [sum(result.log_probs) for result in results]
+
+
+def _in_sorted_batches(
+    run: Callable[[list[Any]], list[Any]], items: list[Any], length: Callable[[Any], Any], size: int
+) -> list[Any]:
+    """CTranslate2's own batching pads the scored side, and has one length cap for all its batches."""
+    results: dict[int, Any] = {}
+    for rows in chunks(sorted(range(len(items)), key=lambda row: length(items[row])), size):
+        results.update(zip(rows, run([items[row] for row in rows]), strict=True))
+    return [results[row] for row in range(len(items))]
 
 
 class Ours:
@@ -228,6 +246,8 @@ def _load(kind: Any, folders: list[Path], precision: str, device: str, threads: 
     if precision == "fp32":
         os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # cuBLAS obeys this, whatever an engine asks of it
     if kind is CTranslate2:
+        if torch.backends.cpu.get_cpu_capability() == "AVX512":  # which its own kernels use only if told to
+            os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")
         import ctranslate2  # noqa: F401  (like torch, it does not count as memory)
     _MEMORY.append(Resident() if device == "cpu" else DriverPool() if kind is CTranslate2 else TorchGpu())
     _LOADED.append(kind(folders, precision, device))

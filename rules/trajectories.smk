@@ -27,7 +27,7 @@ rule trajectories:
             "--kind {params.kind} --sources {input.sources:q} --teachers {input.teachers:q}"
             " --given {input.given:q} --tuned {input.tuned:q} --seed {wildcards.seed} --device {resources.device}"
             " --batch-tokens {resources.batch_tokens} --chunk-sentences {resources.chunk_sentences}"
-            " --state {resources.state} --trajectories {output:q}",
+            " --memory-mb {resources.budget} --state {resources.state} --trajectories {output:q}",
         )
 
 

@@ -8,8 +8,10 @@ import pytest
 import torch
 
 import timing
+from amortized_nmt.exporting.conversion import convert
 from amortized_nmt.search.kernels import KERNELS
-from contenders import Contender, CTranslate2, Ours
+from amortized_nmt.search.scoring import forced_scores
+from contenders import Contender, CTranslate2, Ours, Task
 from operations import _onednn_int8
 
 
@@ -51,3 +53,14 @@ def test_a_jobs_peak_memory_is_not_its_parents(tmp_path):
     (source := tmp_path / "source").write_text("Ja\n")
     _, peak = timing.measure_job("copy", tmp_path / "log", sources=[source], copy=tmp_path / "copy")
     assert 5 < peak < len(held) / 2**20
+
+
+def test_ctranslate2_returns_each_sentences_own_list_with_its_own_scores(forward, reverse, sources, tmp_path):
+    folders, task = [forward.folder, reverse.folder], Task(sources[:7], 3, 0.5, None)
+    for folder in folders:
+        convert(folder, "fp32", tmp_path / folder.name)
+    theirs = CTranslate2([tmp_path / folder.name for folder in folders], "fp32", "cpu").lists(task)
+    for source, own in zip(task.sources, theirs, strict=True):
+        outputs, forwards, reverses = zip(*(each[:3] for each in own), strict=True)
+        assert forwards == pytest.approx(forced_scores(forward.network, [source] * 3, outputs), abs=0.1)
+        assert reverses == pytest.approx(forced_scores(reverse.network, outputs, [source] * 3), abs=1e-3)

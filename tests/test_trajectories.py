@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from amortized_nmt.corpus.text import read_lines, write_lines
@@ -89,3 +91,11 @@ def test_a_damaged_or_later_file_is_named(school, tmp_path, damage):
     (tmp_path / "odd.steps").write_bytes(damage(school.stored["bsr"].read_bytes()))
     with pytest.raises(UserError, match=r"odd\.steps is damaged or from a later release"):
         TrajectoryFile(tmp_path / "odd.steps")
+
+
+def test_a_shard_is_under_the_memory_budget(school, forward, reverse, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    given = "teacher_beam", school.texts[0], [forward.folder, reverse.folder], [], 1
+    with pytest.raises(UserError, match="budget of 100 MiB is too small"):
+        make_trajectories(*given, tmp_path / "state", tmp_path / "steps", "cpu", memory_mb=100)
+    assert int(os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"]) < 100

@@ -210,6 +210,16 @@ class Shortcuts(unittest.TestCase):
         self.assertEqual(results[0][0], results[1][0])
         self.assertEqual([size for _, size in results], [12, 2])
 
+    def test_an_ensemble_shares_the_budget_among_its_models(self):
+        form, _, (network, _) = pair(1, ENGINES[0])
+        network.spare_bytes, sizes = 4e6, []
+        for count in (1, 2):
+            with mock.patch.object(Network, "encode", autospec=True, side_effect=Network.encode) as encode:
+                ensemble_beam_search([network] * count, random_sentences(form, [5] * 12), 6)
+            sizes.append(len(encode.call_args_list[0].args[1]))
+        self.assertLess(sizes[0], 12)
+        self.assertEqual(sizes[1], sizes[0] // 2)
+
     def test_each_precision_is_near_fp32(self):
         form, _, (exact, _) = pair(1, ENGINES[0], sharpness=1)
         sources = random_sentences(form, [8] * 20)

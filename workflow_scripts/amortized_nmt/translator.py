@@ -9,7 +9,7 @@ from amortized_nmt.exported_model import ExportedModel
 from amortized_nmt.language_term import LanguageTerm, language_term
 from amortized_nmt.models import Model
 from amortized_nmt.progress import log
-from amortized_nmt.search.memory import spare_bytes
+from amortized_nmt.search.memory import keep_within
 from amortized_nmt.search.refinement import LONGEST, refine
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.settings.values import MAX_LENGTH_BEAM
@@ -86,11 +86,8 @@ class Translator:
             return
         if not isinstance(self.forward, Model):
             raise UserError(f"{self._folder} is an export, whose memory is CTranslate2's to manage")
-        spare = spare_bytes(memory_mb, self.forward.device, chunk_sentences * self.beam)
-        for model in filter(
-            None, [self.forward, self.reverse, self.language.model if self.language else None]
-        ):
-            model.network.spare_bytes = spare
+        models = [self.forward, self.reverse, self.language.model if self.language else None]
+        keep_within([model.network for model in models if model], memory_mb, chunk_sentences * self.beam)
 
     @property
     def chunk_size(self) -> int:

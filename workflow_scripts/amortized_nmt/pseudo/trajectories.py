@@ -14,6 +14,7 @@ from amortized_nmt.models import Model
 from amortized_nmt.pseudo.chunks import finish_chunks
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.ensemble import ensemble_beam_search
+from amortized_nmt.search.memory import keep_within
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.scoring import forced_scores, step_scores
 from amortized_nmt.search.stepwise import greedy, sample
@@ -56,6 +57,7 @@ def make_trajectories(
     batch_tokens: int | None = None,
     chunk_sentences: int = 1000,
     tuned: Sequence[Path] = (),
+    memory_mb: int | None = None,
 ) -> None:
     """One trajectory of this kind for each line of `sources`.
 
@@ -69,6 +71,14 @@ def make_trajectories(
     gamma = read_tuned(given[1]).gamma if kind == "bsr" else None
     lm_weight = read_tuned(tuned[0]).weights[1] if tuned else 0
     language = language_term(teachers, forward, lm_weight)
+    if memory_mb is not None:
+        networks = [
+            forward.network,
+            reverse.network,
+            *partners,
+            *([language.model.network] if language else []),
+        ]
+        keep_within(networks, memory_mb, chunk_sentences * max(NARROW_BEAMS))
 
     def outputs_for(
         tokens: list[Tokens], stored: Sequence[Any], streams: list[random.Random]

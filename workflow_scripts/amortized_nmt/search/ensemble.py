@@ -8,6 +8,7 @@ from torch import Tensor
 
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
 from amortized_nmt.search.beam import search_prefixes
+from amortized_nmt.search.memory import searches_that_fit
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
 from amortized_nmt.tokens import Candidate, Tokens, length_cap
@@ -45,4 +46,8 @@ def ensemble_beam_search(
         return search_prefixes(prefixes, beam).candidates(len(batch))
 
     sizes = [(len(source) + 1) * beam * len(networks) for source in sources]
-    return run_in_batches(run, sizes, batch_tokens or default_batch_tokens(networks[0].device))
+    budget, alone = (
+        batch_tokens or default_batch_tokens(networks[0].device),
+        searches_that_fit(networks[0], beam),
+    )
+    return run_in_batches(run, sizes, budget, most=lambda size: alone(size // len(networks)) / len(networks))

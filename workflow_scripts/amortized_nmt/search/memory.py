@@ -1,7 +1,8 @@
 """How much a batch may hold within a network's `spare_bytes`, at the worst that a search can do."""
 
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -13,9 +14,20 @@ from amortized_nmt.tokens import length_cap
 _MIB = 2**20
 _CANDIDATE_BYTES = 2000  # as Python's objects, in the lists of a search and of its scores
 _LEAST_SPARE = 48 * _MIB
+_STARTING_SPREAD_MB = 16  # a process's size after loading differs a little between runs
+# In bf16 on a processor, oneDNN and torch each keep a kernel for every shape, which takes hundreds of MiB.
+_SMALL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "1"}
 
 
-def spare_bytes(budget_mb: int, device: torch.device, candidates: int) -> float:
+def keep_within(networks: Sequence[Network], budget_mb: int, candidates: int) -> None:
+    """Size their batches for the budget. Call it before their first product, when the caches are made."""
+    os.environ.update(_SMALL_CACHES)
+    spare = _spare_bytes(budget_mb, networks[0].device, candidates)
+    for network in networks:
+        network.spare_bytes = spare
+
+
+def _spare_bytes(budget_mb: int, device: torch.device, candidates: int) -> float:
     """What a budget leaves for a batch, now that the models are loaded and if so many candidates are held."""
     if device.type == "cuda":
         used = torch.cuda.memory_reserved(device)
@@ -24,7 +36,7 @@ def spare_bytes(budget_mb: int, device: torch.device, candidates: int) -> float:
     if budget_mb < (least := math.ceil((used + 2 * _LEAST_SPARE) / _MIB)):
         raise UserError(
             f"a memory budget of {budget_mb:,} MiB is too small: with these models and "
-            f"{candidates:,} candidates at a time, it must be at least {least:,}"
+            f"{candidates:,} candidates at a time, it must be at least {least + _STARTING_SPREAD_MB:,}"
         )
     return budget_mb * _MIB - used - _LEAST_SPARE
 
