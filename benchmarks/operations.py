@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from amortized_nmt.search.devices import DTYPES
+from amortized_nmt.search.folding import FoldedAttention
 from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
@@ -57,6 +58,12 @@ def counting() -> Iterator[list[int]]:
     def forced(network: Network, states: Tensor, *_: Any) -> int:
         return output(network, states) if network.kernels else on_gpu(network, states)
 
+    def folding(folded: FoldedAttention, *_: Any) -> int:
+        return 2 * folded.scores.outputs // folded.heads * folded.scores.inputs**2
+
+    def spared(folded: FoldedAttention, states: Tensor) -> int:
+        return -2 * states.numel() * (folded.scores.inputs - folded.scores.outputs)
+
     def counted(original: Callable[..., Any], weights: Callable[..., int]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
             result = original(*arguments)
@@ -71,6 +78,8 @@ def counting() -> Iterator[list[int]]:
         (Network, "log_probabilities", output),
         (Network, "scores_in_place", forced),
         (Network, "scores_and_rivals", on_gpu),
+        (FoldedAttention, "__init__", folding),
+        (FoldedAttention, "attend", spared),
         (Prefixes, "best_extensions", step),
     ]
     with ExitStack() as patches:

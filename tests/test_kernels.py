@@ -59,10 +59,11 @@ def test_skipping_a_relus_zeros_changes_no_bit(kernels, rows, inputs, threshold,
     assert skips <= skipped <= 300 * (states < 0.03 * states.max() + 1e-9).sum()
 
 
-@given(st.sampled_from([20, 48, 61]), st.sampled_from([464, 1024]))
-def test_a_wide_layer_skips_zeros_in_stretches_with_the_same_bits(kernels, rows, inputs):
-    states, weight, bias = (normal(rows, inputs) - 0.8).relu(), normal(300, inputs), normal(300)
-    states[0] = 0
+@given(st.sampled_from([20, 48, 61]), st.sampled_from([528, 1024]), st.sampled_from([0.3, 0.8]))
+def test_a_wide_layer_skips_zeros_in_stretches_with_the_same_bits(kernels, rows, inputs, threshold):
+    """At the lower threshold, there are too few zeros for any other sparse product."""
+    states, weight, bias = (normal(rows, inputs) - threshold).relu(), normal(300, inputs), normal(300)
+    states[0], states[1] = 0, 1
     dense, sparse = (kernels.pack(weight, bias, follows_relu=each) for each in (False, True))
     before, residual = kernels.skipped_weights, normal(rows, 300)
     assert torch.equal(*(kernels.linear(states, each, relu=True) for each in (dense, sparse)))

@@ -15,7 +15,7 @@ import torch
 from torch.nn import functional
 
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.search import TRITON_SWITCH
+from amortized_nmt.search import TRITON_SWITCH, folding
 from amortized_nmt.search import network as network_module
 from amortized_nmt.search.batching import pad
 from amortized_nmt.search.beam import beam_search
@@ -209,6 +209,40 @@ class Shortcuts(unittest.TestCase):
             )
         self.assertEqual(results[0][0], results[1][0])
         self.assertEqual([size for _, size in results], [12, 2])
+
+    @unittest.skipUnless("c" in ENGINES, "only the compiled kernels fold")
+    @mock.patch.multiple(folding, LEAST_BEAM=2, LEAST_WIDTH=SMALL.width)
+    def test_folded_attention_gives_the_plain_lists_and_winners_in_any_batch(self):
+        for seed in range(4):
+            form, weights, networks = pair(seed, "c")
+            sources = random_sentences(form, [1, 16, 6, 15], seed)  # with EOS, one is too long to fold
+            folded = networks[0].fold(torch.inference_mode()(networks[0].encode)(pad(sources, DEVICE))).folded
+            self.assertEqual(list(map(len, folded)), [2, 0, 2, 2])
+            lists = nbest_lists(*networks, sources, 3, cap=cap)
+            for source, own in zip(sources, lists, strict=True):
+                plain = plain_beam(weights[0], form, source, 3)
+                self.assertEqual([each.tokens for each in own], [tokens for _, tokens in plain])
+                for each, (score, _) in zip(own, plain, strict=True):
+                    self.assertAlmostEqual(each.forward, score, delta=1e-3)
+                (alone,) = beam_search(networks[0], [source], 3, cap=cap)
+                self.assertEqual([each.forward for each in alone], [each.forward for each in own])
+            for gamma in (0, 0.5, 1e6):
+                with mock.patch.object(folding, "LEAST_BEAM", 4):
+                    unfolded = nbest_lists(*networks, sources, 3, cap=cap)
+                pruned = nbest_lists(*networks, sources, 3, cap=cap, prune_at=gamma)
+                winners = ([best_candidate(own, gamma).tokens for own in each] for each in (pruned, unfolded))
+                self.assertEqual(*winners)
+
+    @unittest.skipUnless("c" in ENGINES, "only the compiled kernels fold")
+    def test_folding_counts_what_it_spares_less_what_it_costs(self):
+        form, _, (network, _) = pair(1, "c")
+        totals = []
+        for least in (2, 99):
+            with mock.patch.multiple(folding, LEAST_BEAM=least, LEAST_WIDTH=0), counting() as counts:
+                beam_search(network, [[5, 6]], 3, cap=lambda _: 1)  # one row, and then three
+            totals.append(sum(counts))
+        spared, cost = 4 * 2 * form.width * (form.width - 3 * form.heads), 3 * 2 * form.width**2
+        self.assertEqual(totals[1] - totals[0], 2 * form.layers * (spared - cost))
 
     def test_an_ensemble_shares_the_budget_among_its_models(self):
         form, _, (network, _) = pair(1, ENGINES[0])

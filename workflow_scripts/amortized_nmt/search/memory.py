@@ -8,6 +8,7 @@ import torch
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.process import peak_memory
+from amortized_nmt.search.kernels import SHEET
 from amortized_nmt.search.network import Network
 from amortized_nmt.tokens import length_cap
 
@@ -51,13 +52,15 @@ def _token_bytes(network: Network) -> tuple[int, int]:
 def searches_that_fit(network: Network, beam: int) -> Callable[[int], float]:
     """From a source's padded length times the beam. No beams share a prefix, and all run to the cap."""
     stored, passing = _token_bytes(network)
+    # Two matrices a layer, of at most half the width in columns, and one's padding.
+    folded = stored * (network.width + SHEET) // 2 * network.folds(beam)
 
     def most(size: int) -> float:
         length = size // beam
         nodes = beam * (length_cap(length) + 4) + 32
         # Twice, since a tree is copied when it is compacted. Then a tree's masks.
         return network.spare_bytes / (
-            2 * stored * (nodes + length) + passing * max(beam, length) + 8 * beam * nodes
+            2 * stored * (nodes + length) + passing * max(beam, length) + 8 * beam * nodes + folded
         )
 
     return most

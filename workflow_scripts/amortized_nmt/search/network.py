@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from amortized_nmt.search import TRITON_SWITCH, triton_is_wanted
+from amortized_nmt.search import TRITON_SWITCH, folding, triton_is_wanted
 from amortized_nmt.search.gpu import triton_runs
 from amortized_nmt.search.groups import group_count, group_winners
 from amortized_nmt.search.kernels import FEW, KERNELS, SHEET, Kernels, Keys
@@ -50,6 +50,7 @@ class EncodedSources(NamedTuple):
     keys_values: list[Tensor]  # for each layer: (sentences, padded length, 2 * width), or fused (tokens, ...)
     places: Tensor  # a mask, (sentences, 1, 1, padded length); or fused, each one's first token and length
     longest: int
+    folded: Sequence[Sequence[folding.FoldedAttention]] = ()  # by sentence and layer; none for a long source
 
 
 class GpuKernels(NamedTuple):
@@ -132,6 +133,7 @@ class Network:
         output = tensor("decoder.output_projection.weight")
         self.vocabulary_size, self.width = output.shape
         self._heads_fill_vectors = bool(self.kernels and self.width // heads % self.kernels.lanes == 0)
+        self._can_fold = self._heads_fill_vectors and not int8 and bool(self.encoder_layers)
         self.output_sum = output.sum(dim=0, dtype=torch.float32)
         self.groups = group_count(self.vocabulary_size)  # which the padded vocabulary fills
         self.output = functional.pad(
@@ -224,7 +226,35 @@ class Network:
 
     def select(self, sources: EncodedSources, kept: Tensor) -> EncodedSources:
         keys_values = [each if self.fused else each.index_select(0, kept) for each in sources.keys_values]
-        return EncodedSources(keys_values, sources.places.index_select(0, kept), sources.longest)
+        folded = [sources.folded[row] for row in kept.tolist()] if sources.folded else ()
+        return EncodedSources(keys_values, sources.places.index_select(0, kept), sources.longest, folded)
+
+    def folds(self, beam: int) -> bool:
+        return self._can_fold and self.width >= folding.LEAST_WIDTH and beam >= folding.LEAST_BEAM
+
+    def fold(self, sources: EncodedSources) -> EncodedSources:
+        """A source's own length decides, so that its scores do not depend on its batch."""
+        assert self.kernels
+        spans, most = sources.places.tolist(), folding.longest_folded(self.width, self.heads)
+        folded: list[list[folding.FoldedAttention]] = [[] for _ in spans]
+        for (_, reading, _), stored in zip(self.decoder_layers, sources.keys_values, strict=True):
+            assert reading
+            weights = folding.by_head(reading, self.heads)
+            for own, (start, length) in zip(folded, spans, strict=True):
+                if length <= most:
+                    keys_values = stored[start : start + length]
+                    own.append(folding.FoldedAttention(self.kernels, reading, weights, keys_values))
+        return sources._replace(folded=folded if any(folded) else ())
+
+    def _read_folded(self, layer: int, reading: Sublayer, sources: EncodedSources, states: Tensor) -> None:
+        for row, own in enumerate(sources.folded):
+            if own:
+                own[layer].attend(states[row])
+            else:
+                keys = Keys(
+                    sources.longest, spans=sources.places[row, None], stored=sources.keys_values[layer]
+                )
+                self.run_fused(states[row, None], reading, keys)
 
     def attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """In torch: (sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
@@ -339,12 +369,14 @@ class Network:
                 if self.kernels:
                     alike = torch.arange(states.shape[:2].numel()).view(states.shape[:2])[rows]
                 states = states.index_select(0, rows)
-            if reading and self.fused:
+            if reading and sources.folded:
+                self._read_folded(number, reading, sources, states)
+            elif reading and self.fused:
                 stored = sources.keys_values[number]
                 keys = Keys(sources.longest, spans=sources.places, stored=stored, alike=alike)
                 states = self.run_fused(states, reading, keys, feed_forward)
                 continue
-            if reading:
+            elif reading:
                 queries = reading.enter.project(states)
                 states = reading.finish(
                     self.attend(queries, sources.keys_values[number], sources.places), states

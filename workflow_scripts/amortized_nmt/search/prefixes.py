@@ -52,6 +52,8 @@ class Prefixes:
         self._smallest_cap, self.largest_cap = torch.stack(cap.aminmax()).tolist()
         self._caps = cap.to(device, torch.long)
         self._sources = network.encode(sources if isinstance(sources, Tensor) else pad(sources, device))
+        if network.fused and network.folds(beam):
+            self._sources = network.fold(self._sources)
         paths = OffsetCache if network.gpu else PathCache
         self._cache = paths(network, count) if network.fused else PrefixCache(network, count, beam)
         self._has_text = torch.zeros(count, 1, dtype=torch.bool, device=device)

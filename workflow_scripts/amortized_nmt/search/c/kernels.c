@@ -5,6 +5,7 @@
 #include "amx.h"
 #include "products.h"
 #include "sparse.h"
+#include "stretches.h"
 #include "linear.h"
 #include "softmax.h"
 #include "extensions.h"

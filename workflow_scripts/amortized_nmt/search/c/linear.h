@@ -6,7 +6,10 @@ static void multiply(const Layer *p, const float *in, count rows, float *room, f
     Inputs block;
     prepare(&block, p, in, rows, room);
     count done = 0;
-    if (p->follows_relu && !p->norm_scale) done = multiply_if_sparse(p, &block, room + BLOCK_ROWS * p->inputs, out, finish, part, parts);
+    if (p->follows_relu && !p->norm_scale) {
+        done = multiply_in_stretches(p, &block, room, out, finish, part, parts);
+        if (!done) done = multiply_if_sparse(p, &block, room + BLOCK_ROWS * p->inputs, out, finish, part, parts);
+    }
     for (count column = done + part * PANEL; column < p->outputs; column += parts * PANEL)
         if (column + PANEL <= p->outputs) strip(p, &block, column, out + column, p->outputs, finish);
         else {

@@ -48,8 +48,6 @@ static count list_nonzeros(Nonzeros *found, const Inputs *block) {
 
 #define EACH_PART UNROLLED for (int part = 0; part < SPARSE_VECTORS; part++)
 
-#define STRETCH 64 /* inputs whose fp32 weights, for one strip, fit in the nearest cache */
-
 INLINE void store_sparse(vector values[SPARSE_VECTORS], float *out, int finish) {
     if (finish == RELU) EACH_PART values[part] = larger(values[part], (vector){0});
     if (finish == ADD) EACH_PART values[part] += AT(out + part * LANES);
@@ -72,38 +70,22 @@ static void sparse_bytes(const Layer *p, const Inputs *block, const Nonzeros *no
     }
 }
 
-/* The same in fp32. If `stretched`, all rows go through one stretch of the inputs while the next is fetched. */
-INLINE void sparse_floats(const Layer *p, const Inputs *block, const Nonzeros *nonzeros, count column, float *out, int finish,
-                          const int stretched) {
-    count inputs = p->inputs, stretch = stretched ? STRETCH : inputs, done[BLOCK_ROWS];
-    const float *weights = (const float *)p->weights + column * inputs;
-    float sums[BLOCK_ROWS][SPARSE_COLUMNS] __attribute__((aligned(64)));
-    for (count start = 0; start < inputs; start += stretch) {
-        int last = start + stretch >= inputs;
-        const float *ahead = weights + (last ? SPARSE_COLUMNS * inputs : (start + stretch) * PANEL), *stop = ahead + stretch * PANEL;
-        for (count row = 0; row < block->rows; row++) {
-            for (int line = 0; stretched && line < 6 && ahead < stop; line++, ahead += 16)
-                for (int panel = 0; panel < SPARSE_COLUMNS; panel += PANEL) __builtin_prefetch(ahead + panel * inputs, 0, 2);
-            const float *in = (const float *)block->in + row * inputs, *before = start ? sums[row] : p->bias + column;
-            const int32_t *first = nonzeros->places + row * inputs, *place = first + (start ? done[row] : 0);
-            vector values[SPARSE_VECTORS];
-            EACH_PART values[part] = AT(before + part * LANES);
-            for (; place < first + nonzeros->sizes[row] && (!stretched || *place < start + stretch); place++)
-                EACH_PART values[part] += in[*place] * AT(weights + (part / TILE_VECTORS * inputs + *place) * PANEL + part % TILE_VECTORS * LANES);
-            done[row] = place - first;
-            if (last) store_sparse(values, out + row * p->outputs, finish);
-            else store_sparse(values, sums[row], PLAIN);
-        }
-    }
+INLINE void add_weights(vector sums[SPARSE_VECTORS], float input, const float *weights, count inputs) {
+    EACH_PART sums[part] += input * AT(weights + part / TILE_VECTORS * inputs * PANEL + part % TILE_VECTORS * LANES);
 }
 
-/* Stretches pay where the weights are many, and each is likely to be read by more than one row. */
-static void sparse_strip(const Layer *p, const Inputs *block, const Nonzeros *nonzeros, count zeros, count column, float *out,
-                         int finish) {
-    count listed = block->rows * nonzeros->words - zeros;
-    if (p->scales) sparse_bytes(p, block, nonzeros, column, out, finish);
-    else if (p->inputs * p->outputs >= 1 << 17 && listed >= 2 * p->inputs) sparse_floats(p, block, nonzeros, column, out, finish, 1);
-    else sparse_floats(p, block, nonzeros, column, out, finish, 0);
+/* The same in fp32. */
+static void sparse_floats(const Layer *p, const Inputs *block, const Nonzeros *nonzeros, count column, float *out, int finish) {
+    count inputs = p->inputs;
+    const float *weights = (const float *)p->weights + column * inputs;
+    for (count row = 0; row < block->rows; row++) {
+        const float *in = (const float *)block->in + row * inputs;
+        vector sums[SPARSE_VECTORS];
+        EACH_PART sums[part] = AT(p->bias + column + part * LANES);
+        for (const int32_t *place = nonzeros->places + row * inputs, *end = place + nonzeros->sizes[row]; place < end; place++)
+            add_weights(sums, in[*place], weights + *place * PANEL, inputs);
+        store_sparse(sums, out + row * p->outputs, finish);
+    }
 }
 
 /* If the block is sparse, this does part `part` of `parts` of the outputs that fill whole strips, and gives where they end.
@@ -114,7 +96,7 @@ static count multiply_if_sparse(const Layer *p, const Inputs *block, float *room
     count zeros = end && nonzeros.words % LANES == 0 && !suits_amx(p, block) ? list_nonzeros(&nonzeros, block) : 0;
     if (!zeros) return 0;
     for (count column = part * SPARSE_COLUMNS; column < end; column += parts * SPARSE_COLUMNS)
-        sparse_strip(p, block, &nonzeros, zeros, column, out + column, finish);
+        (p->scales ? sparse_bytes : sparse_floats)(p, block, &nonzeros, column, out + column, finish);
 #pragma omp atomic
     skipped_weights += zeros * (p->inputs / nonzeros.words) * end * (part == 0);
     return end;
