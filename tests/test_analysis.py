@@ -73,8 +73,10 @@ def test_similarity_is_the_mean_of_both_directions_and_of_seeds(corpus, tmp_path
 
 @pytest.mark.parametrize(("named", "counts"), [("H100", True), ("V100", False), (None, True)])
 def test_the_hours_of_another_gpu_make_no_break_even(tmp_path, named, counts):
-    facts = {"job": "train", "started": 0, "seconds": 9, "finished": True, "gpus": ["0", "1"], "threads": 1}
-    write_json(tmp_path / "0.json", facts | ({"gpu_name": named} if named else {}))
+    facts = {"job": "train", "started": 0, "seconds": 9, "finished": True, "gpus": ["0"], "host": "a"}
+    write_json(tmp_path / "0.json", facts | {"finished": False})
+    write_json(tmp_path / "1.json", facts | {"started": 1, "host": "b", "gpu_name": "H100"})
+    write_json(tmp_path / "2.json", facts | {"job": "other"} | ({"gpu_name": named} if named else {}))
     costs = preparation_costs({"kd": [("train", 1)]}, tmp_path, [1], 5, gpu="H100")
     assert costs == ({"kd": {"seconds": 18, "unit": "GPU"}} if counts else {})
 

@@ -60,3 +60,11 @@ def test_a_grid_of_rl_chooses_as_its_points_do(tmp_path, caplog, selections, bea
     assert [row[2] for row in table.rows].index("yes") == chosen
     assert table.note.endswith(note_end)
     assert ("no point reached beam's" in caplog.text) == (beam_bleu == 34)
+
+
+def test_a_grid_that_an_earlier_release_guarded_is_not_said_to_follow_the_reward(tmp_path):
+    table_of(tmp_path, [{"selection": "guarded"}] * 2, [-1, -2], 32)
+    model = {"name": "rl", "selected": {"beam_bleu": 32}}
+    summary = {"grids": {"rl": read_tsv(tmp_path / "grid.tsv")}, "models": [model]}
+    table = grids(SimpleNamespace(summary=summary, methods={"rl": {"selection": "reward"}}, data_name="toy"))
+    assert "at least beam's BLEU" in table.note

@@ -95,7 +95,7 @@ def test_a_damaged_or_later_file_is_named(school, tmp_path, damage):
 
 def test_a_shard_is_under_the_memory_budget(school, forward, reverse, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", {})
-    given = "teacher_beam", school.texts[0], [forward.folder, reverse.folder], [], 1
-    with pytest.raises(UserError, match="budget of 100 MiB is too small"):
+    given = "teacher_wide_beam", school.texts[0], [forward.folder, reverse.folder], [school.nbest], 1
+    with pytest.raises(UserError, match=f"100 MiB is too small.* {2000 * WIDE_BEAM:,} candidates"):
         make_trajectories(*given, tmp_path / "state", tmp_path / "steps", "cpu", memory_mb=100)
     assert int(os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"]) < 100

@@ -18,7 +18,7 @@ from amortized_nmt.search.memory import keep_within
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.scoring import forced_scores, step_scores
 from amortized_nmt.search.stepwise import greedy, sample
-from amortized_nmt.stored.nbest import read_nbest, require_sentences
+from amortized_nmt.stored.nbest import read_header, read_nbest, require_sentences
 from amortized_nmt.stored.resume import fingerprint, run_resumably
 from amortized_nmt.stored.trajectories import Trajectory, TrajectoryFile, trajectory_of, write_trajectories
 from amortized_nmt.stored.tuned import read_tuned
@@ -29,6 +29,7 @@ ALGORITHM_VERSION = 1
 
 NARROW_BEAMS = range(2, 11)
 ENSEMBLE_BEAM = 5
+_FROM_LISTS = ("teacher_wide_beam", "bsr")
 
 
 def with_rewards(
@@ -78,7 +79,9 @@ def make_trajectories(
             *partners,
             *([language.model.network] if language else []),
         ]
-        keep_within(networks, memory_mb, chunk_sentences * max(NARROW_BEAMS))
+        # Stored lists are held for two chunks, while the next is read.
+        held = 2 * read_header(given[0]).beam if kind in _FROM_LISTS else max(NARROW_BEAMS)
+        keep_within(networks, memory_mb, chunk_sentences * held)
 
     def outputs_for(
         tokens: list[Tokens], stored: Sequence[Any], streams: list[random.Random]
@@ -122,7 +125,7 @@ def make_trajectories(
         )
 
     beside: Iterator[Any] = read_lines(given[0]) if kind == "references" else repeat(None, total)
-    if kind in ("teacher_wide_beam", "bsr"):
+    if kind in _FROM_LISTS:
         require_sentences(given[:1], sources, total)
         beside = read_nbest(given[0], forward.vocabulary.checksum)
     key = fingerprint(

@@ -62,8 +62,11 @@ def recording_cost(
 def read_attempts(folder: Path) -> list[dict[str, Any]]:
     """Each with its `gpu_seconds`. Those that shared a GPU at some moment divide that moment equally."""
     attempts = sorted(map(read_json, folder.glob("*.json")), key=lambda attempt: attempt["started"])
+    names = {each["host"]: each["gpu_name"] for each in attempts if "gpu_name" in each}
     changes: dict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)
     for number, each in enumerate(attempts):
+        if each["gpus"] and each.get("host") in names:  # only a finished attempt records its GPU's model
+            each.setdefault("gpu_name", names[each["host"]])
         # Names alone do not show sharing: SLURM can call every job's GPU 0.
         shared = each["gpus"] if each.get("shares_gpus") else []
         each["gpu_seconds"] = 0 if shared else each["seconds"] * len(each["gpus"])

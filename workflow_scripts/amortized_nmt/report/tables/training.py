@@ -1,6 +1,5 @@
 """How the models were tuned and trained, and what that cost."""
 
-import re
 from collections import defaultdict
 from statistics import fmean
 from typing import Any
@@ -40,14 +39,21 @@ def grids(results: Results) -> Table:
 def _rl_choice_note(results: Results) -> str:
     if not (grid := results.summary["grids"].get("rl")):
         return ""
-    is_varied = re.search(r"\bselection ", grid[0]["settings"])
-    if not is_varied and (rule := results.methods["rl"]["selection"]) != "guarded":
+    # The guard chose even so if the points differ in their selection, or an earlier release made the grid.
+    if (rule := results.methods["rl"]["selection"]) != "guarded" and _chose_the_best(grid, f"valid_{rule}"):
         return "For rl, the best reward does." * (rule == "reward")
     runs = [model for model in results.summary["models"] if model["name"] == "rl"]
     return (
         "For rl, the best reward does, among the points with at least beam's BLEU of "
         f"{fmean(run['selected']['beam_bleu'] for run in runs):.2f}, if there are any."
     )
+
+
+def _chose_the_best(grid: list[dict[str, str]], column: str) -> bool:
+    def mean(point: dict[str, str]) -> float:
+        return fmean(float(run[column]) for run in grid if run["point"] == point["point"])
+
+    return max(grid, key=mean)["chosen"] == "1"
 
 
 def students(results: Results) -> Table:
