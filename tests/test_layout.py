@@ -127,10 +127,10 @@ def test_the_readmes_results_are_those_of_the_published_studies():
 def test_the_readmes_speeds_are_those_of_the_benchmarks_tables():
     sections = (ROOT / "docs" / "search-speed.md").read_text().split("\n### ")[1:]
     speeds = table_rows(readme_section("Speed"))[1:]
-    for row, section, ours in zip(speeds, sections, ["ours, pruned", "ours"], strict=True):
+    for row, section in zip(speeds, sections, strict=True):
         rates = section[section.index("| engine") :].split("\n\n")[0]
         at_50 = {(cells[0], cells[1]): cells[-2] for cells in table_rows(rates)}
-        columns = [(engine, precision) for precision in ("fp32", "int8") for engine in ("CTranslate2", ours)]
+        columns = [(engine, each) for each in ("fp32", "int8") for engine in ("CTranslate2", "ours, pruned")]
         assert row[1:] == [at_50[column] for column in [("stock fairseq", "fp32"), *columns]]
 
 
@@ -140,6 +140,5 @@ def test_the_readmes_other_margins_are_those_of_the_benchmarks_tables(processor,
     section = page.split(f"## With {processor}")[1].split("\n## ")[0]
     rates = section[section.index("| engine") :].split("\n\n")[0]
     at_50 = {cells[0]: float(cells[column]) for cells in table_rows(rates) if cells[1] == "fp32"}
-    peers = ["stock fairseq", "CTranslate2"]
-    margins = [f"{at_50['ours, pruned'] / at_50[peer]:.1f} times {peer}" for peer in peers]
-    assert f"{processor}, ours is {' and '.join(margins)}." in readme_section("Speed")
+    margin = at_50["ours, pruned"] / at_50["stock fairseq"]
+    assert f"{processor}, ours is {margin:.1f} times stock fairseq." in readme_section("Speed")
