@@ -35,7 +35,7 @@ VALID = {"nat": 1, "nat_mlm": 9, "nat_flat": 8, "nat_drawn": 3, "nat_best": 2}
 def tables():
     summary = {
         **{"study": "made up", "source": "de", "target": "en", "synthetic": True, "seeds": [1]},
-        **{"sentences": {"valid": 1, "test": 1}, "bootstrap_samples": 100},
+        **{"sentences": {"valid": 1, "test": 1}, "bootstrap_samples": 100, "cleaning": {"held_out_kept": 0}},
         "models": [
             {"name": name, "method": method, "selected": {"updates": 7}} for name, method in METHODS.items()
         ],
