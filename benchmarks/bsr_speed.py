@@ -19,6 +19,7 @@ from amortized_nmt.corpus.text import read_pairs
 from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.metrics import bleu_metric
 from amortized_nmt.evaluation.rewards import both_rewards
+from amortized_nmt.model_text import ModelText
 from amortized_nmt.models import Model
 from amortized_nmt.search.devices import DTYPES, choose_device, device_name, fast_precisions
 from amortized_nmt.settings.architecture import Architecture
@@ -83,7 +84,7 @@ def timed_sentences(forward: Path, files: list[Path], length: int | None) -> tup
     lines, references = zip(
         *(pair for pair in read_pairs(files[0], files[1]) if pair[0].strip()), strict=True
     )
-    sources = Model(forward, "cpu").encode_sources(lines, str(files[0]))
+    sources = ModelText(forward).encode_sources(lines, str(files[0]))
     order = sorted(range(len(sources)), key=lambda row: abs(len(sources[row]) - length) if length else 0)
     return [sources[row] for row in order], [references[row] for row in order]
 

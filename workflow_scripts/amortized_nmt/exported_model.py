@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +60,11 @@ class ExportedModel(ModelText):
                 batch_tokens or default_batch_tokens(self.device),
             )
         )
-        empty = self._scored([], []) if len(texts) < len(sources) else None
-        return [empty if empty and not source else next(found) for source in sources]
+        return [next(found) if source else Candidate([], self._score_of_nothing) for source in sources]
+
+    @cached_property
+    def _score_of_nothing(self) -> float:
+        return self._scored([], []).forward
 
     def _decode(self, sources: list[Tokens]) -> list[Candidate]:
         return list(map(self._with_text, sources, self._continued(sources)))

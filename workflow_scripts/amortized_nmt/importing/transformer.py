@@ -71,9 +71,9 @@ def import_checkpoint(
             )
         require_fit(pieces, file, segmenter, subwords)
     if not target_dictionary and kind != "language":
-        stored = [stock.settings.get(f"{side}_lang") for side in ("source", "target")]
-        for beside in (dictionary.parent / f"dict.{language}.txt" for language in (*languages, *stored)):
-            if beside.is_file() and read_dictionary(beside) != dictionaries[0]:
+        for language in dict.fromkeys([*languages, *_stored_languages(stock)]):
+            beside = dictionary.parent / f"dict.{language}.txt"
+            if beside != dictionary and beside.is_file() and read_dictionary(beside) != dictionaries[0]:
                 raise UserError(
                     f"{beside} differs from {dictionary}: name the source's with --dictionary, "
                     "and the target's with --target-dictionary"
@@ -108,6 +108,10 @@ def import_checkpoint(
     log.info(f"wrote {output}: {what}, with {parameters:,} parameters")
 
 
+def _stored_languages(stock: Checkpoint) -> list[str | None]:
+    return [stock.settings.get(f"{side}_lang") for side in ("source", "target")]
+
+
 def _languages(
     stock: Checkpoint, kind: model_folder.Kind, given: list[str | None], files: list[Path], path: Path
 ) -> list[str]:
@@ -119,7 +123,7 @@ def _languages(
         if not (language := given[1] or given[0] or named[0]):
             raise UserError(f"{path} is a language model: name its language with --target")
         return [language] * 2
-    stored = [stock.settings.get(f"{side}_lang") for side in ("source", "target")]
+    stored = _stored_languages(stock)
     for option, ours in (("--source and --target", given), ("--dictionary and --target-dictionary", named)):
         if all(stored) and ours == stored[::-1]:
             raise UserError(f"{path} translates {stored[0]} to {stored[1]}, so {option} seem swapped")

@@ -24,36 +24,35 @@ def grids(results: Results) -> Table:
             by_point[student, run["point"]].append(run)
 
     def mean(runs: list[dict[str, str]], column: str) -> str:
-        return f"{fmean(float(run[column]) for run in runs):.2f}" if runs[0][column] else ""
+        return f"{_mean_of(runs, column):.2f}" if runs[0][column] else ""
 
     rows = []
     for (student, point), runs in by_point.items():
         label, chosen = runs[0]["settings"] or point, "yes" * (runs[0]["chosen"] == "1")
         rows.append([student, label, chosen, mean(runs, "valid_bleu"), mean(runs, "valid_reward")])
     note = "Means over seeds, of each run's kept checkpoint. The best validation BLEU becomes the student."
-    note = joined(note, _rl_choice_note(results))
+    if points := [runs for (student, _), runs in by_point.items() if student == "rl"]:
+        note = joined(note, _rl_choice_note(results, points))
     header = ["student", "settings", "chosen", "validation BLEU", "validation reward"]
     return Table(f"Grids of {results.data_name}", note if rows else "No student has a grid.", header, rows, 3)
 
 
-def _rl_choice_note(results: Results) -> str:
-    if not (grid := results.summary["grids"].get("rl")):
-        return ""
+def _mean_of(runs: list[dict[str, str]], column: str) -> float:
+    return fmean(float(run[column]) for run in runs)
+
+
+def _rl_choice_note(results: Results, points: list[list[dict[str, str]]]) -> str:
+    """A point has a run for each seed."""
     # The guard chose even so if the points differ in their selection, or an earlier release made the grid.
-    if (rule := results.methods["rl"]["selection"]) != "guarded" and _chose_the_best(grid, f"valid_{rule}"):
-        return "For rl, the best reward does." * (rule == "reward")
+    if (rule := results.methods["rl"]["selection"]) != "guarded":
+        best = max(points, key=lambda runs: _mean_of(runs, f"valid_{rule}"))
+        if best[0]["chosen"] == "1":
+            return "For rl, the best reward does." * (rule == "reward")
     runs = [model for model in results.summary["models"] if model["name"] == "rl"]
     return (
         "For rl, the best reward does, among the points with at least beam's BLEU of "
         f"{fmean(run['selected']['beam_bleu'] for run in runs):.2f}, if there are any."
     )
-
-
-def _chose_the_best(grid: list[dict[str, str]], column: str) -> bool:
-    def mean(point: dict[str, str]) -> float:
-        return fmean(float(run[column]) for run in grid if run["point"] == point["point"])
-
-    return max(grid, key=mean)["chosen"] == "1"
 
 
 def students(results: Results) -> Table:
