@@ -50,6 +50,7 @@ model:                            # a fairseq transformer, the same for teachers
   width: 64
   heads: 4                        # of attention
   feed_forward: 128               # width of the inner layer
+  encoder_feed_forward: null      # null is feed_forward
   encoder_layers: 2
   decoder_layers: 2
   pre_norm: true                  # layer norm before each sublayer, not after it

@@ -1,6 +1,6 @@
 """How many operations a search needs, and how many this device can do. This needs torch alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from amortized_nmt.search.folding import FoldedAttention
 from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
+from amortized_nmt.search.sublayers import Sublayer
 from amortized_nmt.tokens import PAD
 from timing import seconds_for
 
@@ -27,17 +28,19 @@ def counting() -> Iterator[list[int]]:
     """
     counts: list[int] = []
 
-    def inner(network: Network) -> int:
-        return 2 * network.width * len(network.decoder_layers[0].feed_forward.enter.bias)
+    def inner(layers: Sequence[Sequence[Sublayer]]) -> int:
+        return sum(2 * layer[-1].enter.bias.numel() for layer in layers)
 
     def encoder(network: Network, _: Tensor, real: Tensor) -> int:
-        own = len(network.encoder_layers) * (4 * network.width**2 + inner(network))
+        own = network.width * (
+            len(network.encoder_layers) * 4 * network.width + inner(network.encoder_layers)
+        )
         return int(real.sum()) * (own + len(network.decoder_layers) * 2 * network.width**2)
 
     def decoder(network: Network, tokens: Tensor, *others: Any) -> int:
         real, square = (tokens != PAD).sum(dim=1), network.width**2
         each = real[others[3]] if len(others) > 3 else real  # those that share a target share their start
-        whole = len(network.decoder_layers) * (6 * square + inner(network))
+        whole = len(network.decoder_layers) * 6 * square + network.width * inner(network.decoder_layers)
         return int(each.sum()) * (whole - 4 * square) + int(real.sum()) * 4 * square
 
     def output(network: Network, states: Tensor, *_: Any) -> int:

@@ -35,7 +35,7 @@ _GENERATE = (
     "--cpu --batch-size 1 --max-len-a 1.2 --max-len-b 20 --unkpen 1000 --num-workers 0 --log-format none"
 )
 MODELS = {  # its data, languages and form
-    "forward": ("bpe", "de", "en", f"{_PAIR} {_LEARNED} --max-update 200"),
+    "forward": ("bpe", "de", "en", f"{_PAIR} {_LEARNED} --encoder-ffn-embed-dim 128 --max-update 200"),
     "reverse": ("bpe", "en", "de", f"{_PAIR} --share-decoder-input-output-embed --max-update 120"),
     "pieces": ("spm", "de", "en", f"{_PAIR} {_PRE_NORM} --max-update 200"),
 }

@@ -14,6 +14,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.importing.transformer import import_checkpoint
 from amortized_nmt.models import Model
 from amortized_nmt.search.scoring import forced_scores
+from amortized_nmt.stored.atomic import read_json
 from amortized_nmt.tokens import EOS, UNK
 from amortized_nmt.translator import Translator
 from runs import same_weights
@@ -49,6 +50,10 @@ def test_each_form_is_recognised_and_stock_fairseq_loads_the_folder(imported, li
         "pieces": (True, "all", None),
         "lm": (True, "none", None),
     }
+    inner = {name: (each.get("encoder_feed_forward"), each["feed_forward"]) for name, each in forms.items()}
+    assert inner == dict.fromkeys(forms, (None, 64)) | {"forward": (128, 64)}
+    versions = [read_json(imported[name] / "model.json")["format_version"] for name in ("forward", "reverse")]
+    assert versions == [4, 3]
     model = Model(imported["forward"])
     assert model.description.max_length == 114  # whose longest translation has 158 subwords
     sources = model.encode_sources(lines[:3], "")

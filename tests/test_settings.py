@@ -10,7 +10,7 @@ from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.metrics import text_metrics
 from amortized_nmt.settings.checks import check_files
 from amortized_nmt.settings.corpus import require_corpus_files
-from amortized_nmt.settings.described import described
+from amortized_nmt.settings.described import described, packed, unpacked
 from amortized_nmt.settings.loading import load_study, valid_keys
 from tiny import ROOT
 
@@ -37,6 +37,18 @@ def test_what_yaml_misreads_just_works(tmp_path, encoding):
 def test_a_name_made_of_digits_stays_as_typed(tmp_path, name):
     study = load(tmp_path, f"study: {name}\n{CORPUS}slurm: {{account: {name}}}")
     assert study.study == study.slurm.account == name
+
+
+def test_the_encoders_own_size_is_inherited_until_feed_forward_changes(tmp_path):
+    study = load(
+        tmp_path,
+        BASE + "model: {feed_forward: 64, encoder_feed_forward: 256}\nreverse: {model: {feed_forward: 32}}\n"
+        "kd: {model: [deep_shallow, {heads: 2}, {feed_forward: 16, encoder_feed_forward: 48}]}\n",
+    )
+    for each in (study, unpacked(packed(study))):
+        forms = [each.model, each.reverse.model, each.nat.model, *(point.model for point in each.kd)]
+        sizes = [(form.feed_forward_of("encoder"), form.feed_forward_of("decoder")) for form in forms]
+        assert sizes == [(256, 64), (32, 32), (256, 64), (256, 64), (256, 64), (48, 16)]
 
 
 def test_numbers_are_decimal_however_they_are_grouped(tmp_path):

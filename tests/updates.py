@@ -22,6 +22,7 @@ from tiny import FORM, MAX_LENGTH, TRAINING
 FORMS = [
     ("autoregressive", {}),
     ("autoregressive", {"pre_norm": False, "tied_embeddings": "none", "learned_positions": 200}),
+    ("autoregressive", {"encoder_feed_forward": 96}),
     ("language", {"tied_embeddings": "output"}),
 ]
 

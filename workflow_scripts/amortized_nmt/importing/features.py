@@ -57,6 +57,7 @@ def architecture_of(checkpoint: Checkpoint, kind: Kind, path: Path) -> Architect
         first, read = (weights[f"{stack}.embed_tokens.weight"] for stack in (stacks[0], "decoder"))
     except KeyError as error:
         raise UserError(f"{path} is not a fairseq transformer: it has no {error}") from None
+    inner = [len(weights[f"{stack}.layers.0.fc1.weight"]) for stack in stacks]
     refuse(
         path,
         [
@@ -79,6 +80,8 @@ def architecture_of(checkpoint: Checkpoint, kind: Kind, path: Path) -> Architect
     return Architecture.model_validate(
         forms[0]
         | {
+            "feed_forward": inner[-1],
+            "encoder_feed_forward": None if inner[0] == inner[-1] else inner[0],
             "encoder_layers": layers[stacks[0]],
             "decoder_layers": layers["decoder"],
             "tied_embeddings": _tying(None if kind == "language" else first, read, written),
@@ -91,10 +94,8 @@ def architecture_of(checkpoint: Checkpoint, kind: Kind, path: Path) -> Architect
 
 def _stack_form(checkpoint: Checkpoint, stack: str) -> dict[str, object]:
     weights = checkpoint.weights
-    feed_forward, width = weights[f"{stack}.layers.0.fc1.weight"].shape
     return {
-        "width": width,
-        "feed_forward": feed_forward,
+        "width": weights[f"{stack}.layers.0.fc1.weight"].shape[1],
         "heads": checkpoint.settings[f"{stack}_attention_heads"],
         "pre_norm": bool(checkpoint.settings.get(f"{stack}_normalize_before")),
         "learned_positions": f"{stack}.embed_positions.weight" in weights,

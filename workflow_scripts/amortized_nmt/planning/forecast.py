@@ -170,5 +170,5 @@ class Forecast:
 
 
 def _layer_weights(form: Architecture) -> int:
-    attention, inner = 4 * form.width**2, 2 * form.width * form.feed_forward
-    return form.encoder_layers * (attention + inner) + form.decoder_layers * (2 * attention + inner)
+    encoder = form.encoder_layers * (4 * form.width + 2 * form.feed_forward_of("encoder"))
+    return form.width * (encoder + form.decoder_layers * (8 * form.width + 2 * form.feed_forward))

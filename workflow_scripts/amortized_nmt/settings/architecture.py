@@ -1,10 +1,11 @@
 """The shape of a fairseq transformer."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from amortized_nmt.settings.section import Section
+from amortized_nmt.settings.section import Section, merged
 from amortized_nmt.settings.values import Count
 
 
@@ -12,6 +13,7 @@ class Architecture(Section):
     width: Annotated[Count, Field(ge=4)] = 512
     heads: Count = 4
     feed_forward: Count = 1024
+    encoder_feed_forward: Count | None = None  # None is `feed_forward`
     encoder_layers: Count = 6
     decoder_layers: Count = 6
     pre_norm: bool = False
@@ -23,6 +25,16 @@ class Architecture(Section):
         if self.width % self.heads or self.width % 2:
             raise ValueError(f"width ({self.width}) must be even and a multiple of heads ({self.heads})")
         return self
+
+    def feed_forward_of(self, stack: str) -> int:
+        return (stack == "encoder" and self.encoder_feed_forward) or self.feed_forward
+
+
+def changed_form(form: Any, changes: Any) -> Any:
+    """Of settings as they were typed. A new `feed_forward` is for the encoder too."""
+    if isinstance(form, Mapping) and isinstance(changes, Mapping) and "feed_forward" in changes:
+        form = {key: value for key, value in form.items() if key != "encoder_feed_forward"}
+    return merged(form, changes)
 
 
 def deep_and_shallow(form: Architecture) -> Architecture:

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from amortized_nmt.settings.architecture import Architecture, deep_and_shallow
+from amortized_nmt.settings.architecture import Architecture, changed_form, deep_and_shallow
 from amortized_nmt.settings.corpus import Cleaning, Corpus
 from amortized_nmt.settings.evaluation import (
     TOKENIZERS_BY_LONG_NAME,
@@ -82,7 +82,10 @@ class PseudoCorpus(Section):
 
 
 def _inherited(study: dict[str, Any], block: dict[str, Any]) -> dict[str, Any]:
-    return {key: merged(study.get(key), block.get(key)) for key in ("model", "training")}
+    return {
+        "model": changed_form(study.get("model"), block.get("model")),
+        "training": merged(study.get("training"), block.get("training")),
+    }
 
 
 def _student_form(teachers: Any, own: Any) -> Any:
@@ -95,7 +98,7 @@ def _student_form(teachers: Any, own: Any) -> Any:
         return None
     if isinstance(own, str):
         raise ValueError(f"kd.model: the only preset is deep_shallow, not {own}")
-    return merged(teachers, own)
+    return changed_form(teachers, own)
 
 
 class Study(Section):

@@ -13,7 +13,7 @@ from amortized_nmt.stored.atomic import read_json, write_json
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DESCRIPTION, WEIGHTS, CURVES = "model.json", "model.pt", "curves.tsv"
 SUBWORDS, VOCABULARY = "subwords.model", "vocabulary.json"  # a folder has one of the two
 EXPORTED_WEIGHTS = "model.bin"
@@ -48,6 +48,8 @@ def write_description(folder: Path, description: ModelDescription) -> None:
     version = {"autoregressive": 1, "cmlm": 2}.get(description.kind, 3)
     if vocabulary_file(folder).name == VOCABULARY or description.architecture.get("learned_positions"):
         version = 3
+    if description.architecture.get("encoder_feed_forward"):
+        version = 4
     fields = {"format_version": version, **asdict(description)}
     if version == 1:
         del fields["kind"]

@@ -42,7 +42,7 @@ def model_arguments(
         values |= {
             f"{stack}-layers": getattr(form, f"{stack}_layers"),
             f"{stack}-embed-dim": form.width,
-            f"{stack}-ffn-embed-dim": form.feed_forward,
+            f"{stack}-ffn-embed-dim": form.feed_forward_of(stack),
             f"{stack}-attention-heads": form.heads,
         }
         flags += [f"--{stack}-normalize-before"] if form.pre_norm else []

@@ -56,7 +56,7 @@ def train_language_model(
 ) -> None:
     """It has the decoder of `architecture`, and so no source embeddings to tie."""
     tying = "none" if architecture.tied_embeddings == "none" else "output"
-    form = architecture.model_copy(update={"tied_embeddings": tying})
+    form = architecture.model_copy(update={"tied_embeddings": tying, "encoder_feed_forward": None})
     unused = BleuForLanguage(language=language, tokenizer="none")
     what = (data, [valid] * 2, subwords, [language] * 2, form, training, unused, max_length, seed)
     launch(Job(*what, state, model, device, checkpoint_minutes, devices, kind="language"), LanguageTask)

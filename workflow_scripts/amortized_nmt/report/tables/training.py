@@ -94,9 +94,11 @@ def models(results: Results) -> Table:
 def settings(results: Results) -> Table:
     shape = ["width", "heads", "feed_forward", "encoder_layers", "decoder_layers"]
     training = {"learning_rate": "g", "dropout": "g", "batch_tokens": ","}
-    rows = []
+    rows, note = [], "Read from the models of this run. A student with a grid has its chosen point's."
     for name, model in {model["name"]: model for model in results.summary["models"]}.items():
         architecture = model["architecture"] | ({"encoder_layers": 0} if name == "lm" else {})
+        if inner := architecture.get("encoder_feed_forward"):
+            note += f" The encoder of {name} has a feed forward of {inner:,}."
         rows.append(
             [
                 name,
@@ -105,7 +107,6 @@ def settings(results: Results) -> Table:
                 *(_entry(model.get("settings", {}), key, spec) for key, spec in training.items()),
             ]
         )
-    note = "Read from the models of this run. A student with a grid has its chosen point's."
     if any(model.get("imported") for model in results.summary["models"]):
         note += " How an imported model was trained is not on record."
     header = [key.replace("_", " ") for key in ("model", *shape, "parameters", *training)]
