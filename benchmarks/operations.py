@@ -1,6 +1,6 @@
 """How many operations a search needs, and how many this device can do. This needs torch alone."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -15,7 +15,6 @@ from amortized_nmt.search.folding import FoldedAttention
 from amortized_nmt.search.kernels import KERNELS
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
-from amortized_nmt.search.sublayers import Sublayer
 from amortized_nmt.tokens import PAD
 from timing import seconds_for
 
@@ -28,19 +27,17 @@ def counting() -> Iterator[list[int]]:
     """
     counts: list[int] = []
 
-    def inner(layers: Sequence[Sequence[Sublayer]]) -> int:
-        return sum(2 * layer[-1].enter.bias.numel() for layer in layers)
+    def inner(network: Network, stack: str) -> int:
+        return 2 * network.width * sum(network.inner_sizes[stack])
 
     def encoder(network: Network, _: Tensor, real: Tensor) -> int:
-        own = network.width * (
-            len(network.encoder_layers) * 4 * network.width + inner(network.encoder_layers)
-        )
+        own = len(network.encoder_layers) * 4 * network.width**2 + inner(network, "encoder")
         return int(real.sum()) * (own + len(network.decoder_layers) * 2 * network.width**2)
 
     def decoder(network: Network, tokens: Tensor, *others: Any) -> int:
         real, square = (tokens != PAD).sum(dim=1), network.width**2
         each = real[others[3]] if len(others) > 3 else real  # those that share a target share their start
-        whole = len(network.decoder_layers) * 6 * square + network.width * inner(network.decoder_layers)
+        whole = len(network.decoder_layers) * 6 * square + inner(network, "decoder")
         return int(each.sum()) * (whole - 4 * square) + int(real.sum()) * 4 * square
 
     def output(network: Network, states: Tensor, *_: Any) -> int:

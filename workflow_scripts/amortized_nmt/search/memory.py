@@ -44,7 +44,7 @@ def _spare_bytes(budget_mb: int, device: torch.device, candidates: int) -> float
 
 def _token_bytes(network: Network) -> tuple[int, int]:
     """Of one token's keys and values in all layers, and of its states on the way through one."""
-    inner = max(len(layer[-1].enter.bias) for layer in (*network.encoder_layers, *network.decoder_layers))
+    inner = max(network.inner_sizes["encoder"] + network.inner_sizes["decoder"])
     stored, passing = 2 * network.width * len(network.decoder_layers), inner + 8 * network.width
     return stored * network.dtype.itemsize, passing * network.dtype.itemsize
 

@@ -121,6 +121,10 @@ class Network:
             )
             for layer in layers("decoder")
         ]
+        self.inner_sizes = {  # of each layer's feed-forward
+            stack: [len(weights[f"{layer}.fc1.weight"]) for layer in layers(stack)]
+            for stack in ("encoder", "decoder")
+        }
         self._source_keys_values = [
             affine(f"{layer}.encoder_attn.k_proj", f"{layer}.encoder_attn.v_proj")
             for layer in layers("decoder")
