@@ -77,6 +77,23 @@ def test_a_resumed_run_equals_an_unbroken_one(few, tmp_path, monkeypatch, moment
     assert not (tmp_path / "broken.state").exists()
 
 
+def test_a_run_that_moves_to_another_device_repeats_its_epoch_and_says_so(few, tmp_path, monkeypatch, caplog):
+    settings = {"max_updates": 16, "checkpoint_minutes": 1e-9, "precision": "fp32"}
+    epoch = curves(few.train(tmp_path / "whole", **settings))[0]["updates"]
+    interrupt_after(monkeypatch, 2)
+    with pytest.raises(KeyboardInterrupt):
+        few.train(tmp_path / "moved", **settings)
+    (checkpoint,) = (tmp_path / "moved.state").rglob("last.pt")
+    state = torch.load(checkpoint, weights_only=False)
+    state["extra_state"]["history"]["attempts"] = [("cuda", "bf16")]
+    torch.save(state, checkpoint)
+    moved = few.train(tmp_path / "moved", **settings)
+    assert curves(moved)[0]["updates"] == 2 + epoch
+    record = read_description(moved).training
+    assert (record["device"], record["precision"]) == ("cuda and cpu", "bf16 and fp32")
+    assert "so far on cuda in bf16, and now on cpu in fp32" in caplog.text
+
+
 def test_state_from_other_settings_is_not_resumed(few, tmp_path, monkeypatch):
     made = interrupt_after(monkeypatch, 3)
     with pytest.raises(KeyboardInterrupt):

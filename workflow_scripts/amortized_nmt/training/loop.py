@@ -37,6 +37,7 @@ class History:
     loss_sums: Row = field(default_factory=dict)  # since the last validation
     tokens: float = 0
     pass_limit: int = sys.maxsize  # in padded tokens; it falls when a pass runs out of memory
+    attempts: list[tuple[str, str]] = field(default_factory=list)  # each one's kind of device, and precision
 
 
 class TrainingLoop:
@@ -52,6 +53,7 @@ class TrainingLoop:
         if saved:
             self.task.restore(saved["task"])
             log.info(f"resuming at update {trainer.get_num_updates():,}")
+        self._note_attempt()
         trainer.lr_step(self.history.epoch)
         self._saved_at = time.monotonic()
         self._started = self._saved_at - self.history.seconds
@@ -63,6 +65,19 @@ class TrainingLoop:
         while not self._is_finished():
             self._train_epoch()
         return self.history
+
+    def _note_attempt(self) -> None:
+        attempts, now = self.history.attempts, (self.task.device.type, self.task.precision)
+        if attempts and self._is_finished():
+            return
+        if attempts and attempts[-1] != now:
+            log.warning(
+                f"warning: trained so far on {' in '.join(attempts[-1])}, and now on {' in '.join(now)}"
+            )
+            if attempts[-1][0] != now[0] and self._resumed_place:
+                log.warning("warning: this device forms other batches, so the epoch starts again")
+                self._resumed_place = None
+        attempts.append(now)
 
     def _is_finished(self) -> bool:
         curves = self.history.curves
