@@ -13,6 +13,7 @@ include: "rules/inputs.smk"
 
 include: "rules/preparation.smk"
 include: "rules/corpus_files.smk"
+include: "rules/replacements.smk"
 include: "rules/corpus.smk"
 include: "rules/subwords.smk"
 include: "rules/teachers.smk"

@@ -23,6 +23,8 @@ def forget_expected_updates(*_):
     for job in dag.jobs:
         if not dag.finished(job):
             dag.reason(job).updated_input_run.intersection_update(updated)
+            if job not in dag._running:
+                dag.reason(job).missing_output.clear()
 
 
 async def follow_checkpoints(dag, jobs=None, follow=DAG.update_checkpoint_dependencies):

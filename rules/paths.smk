@@ -87,8 +87,9 @@ POINTS = {student: STUDY.grid(student) for student in STUDENTS}
 # The kind of a wide beam ends in its width, as in teacher_wide_beam.b50.
 TRAJECTORIES = f"{WORK}/trajectories/seed{{seed}}/{{kind}}.steps"
 # A study that searched its training sources before lists were pruned lacks this mark, and goes on as it began.
-PRUNING_MARK = Path(WORK, "may_prune")
-MAY_PRUNE = PRUNING_MARK.exists() or not [*Path(RESULTS).glob("pseudo/*/bsr.txt"), *Path(WORK).glob("trajectories/*/*.steps")]
+PRUNING_MARK = Path(RESULTS, ".may_prune")
+IS_MARKED = PRUNING_MARK.exists() or Path(WORK, "may_prune").exists()  # where earlier releases left it
+MAY_PRUNE = IS_MARKED or not [*Path(RESULTS).glob("pseudo/*/bsr.txt"), *Path(WORK).glob("trajectories/*/*.steps")]
 TRAJECTORY_SHARD = f"{WORK}/trajectories/seed{{seed}}/{{part}}/{{kind}}.steps"
 
 NAT, NAT_MODELS = STUDY.nat, STUDY.nat_models

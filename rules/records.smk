@@ -5,7 +5,24 @@ from dataclasses import replace
 
 from snakemake.jobs import Job
 
+from amortized_nmt.stored.costs import last_failures
+
 LISTED_RESULTS = 10
+
+
+async def keep_record_on_failure(job, finish=Job.postprocess, error=False, **options):
+    """Snakemake would record a failed job's new settings, and then take the old results after it for current."""
+    settings = workflow.execution_settings
+    workflow.execution_settings = replace(settings, keep_metadata=settings.keep_metadata and not error)
+    workflow.persistence.cleanup = lambda _: None  # which drops the record if an output comes late
+    try:
+        await finish(job, error=error, **options)
+    finally:
+        workflow.execution_settings = settings
+        del workflow.persistence.cleanup
+
+
+Job.postprocess = keep_record_on_failure
 
 
 async def finish_on_node(job, finish=Job.postprocess, **options):
@@ -35,10 +52,29 @@ def warn_of_unrecorded(jobs):
     )
 
 
+def warn_of_recorded_failures(dag):
+    """Earlier releases did record a failed job's settings."""
+    gone = {
+        Path(job.log[0]).stem: job.output[0]
+        for job in dag.jobs
+        if job.log and job.output and not dag.needrun(job) and not os.path.exists(job.output[0])
+    }
+    records = {name: workflow.persistence.metadata(output) for name, output in gone.items()}
+    failures = last_failures(Path(COSTS), {name for name, record in records.items() if record})
+    if outputs := sorted(gone[name] for name, started in failures.items() if records[name].endtime > started):
+        print(
+            "warning: after a job failed, an earlier release took the results that follow it for current.",
+            f"They may have older settings than they show. Run once with --forcerun {shlex.join(outputs)}",
+            sep="\n",
+            file=sys.stderr,
+        )
+
+
 def plan_and_check_records(plan=workflow._build_dag):
     """No hook of Snakemake's would do: none runs when there is nothing to be done."""
     plan()
     dag = workflow.dag
+    warn_of_recorded_failures(dag)
     unrecorded = [
         job
         for job in dag.jobs

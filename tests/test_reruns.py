@@ -1,6 +1,7 @@
 """What a change to a finished study runs again."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -257,11 +258,61 @@ def test_a_study_from_before_there_were_records_is_spared_too(copy):
 
 def test_a_study_from_before_pruning_is_spared_though_its_lists_are_deleted(copy):
     results, target = copy / "results" / "smoke", "results/smoke/pseudo/seed1/bsr.txt"
-    for path in [results / "work" / "may_prune", *results.glob("work/nbest/seed1/train.*/pruned.*")]:
+    for path in [results / ".may_prune", *results.glob("work/nbest/seed1/train.*/pruned.*")]:
         path.unlink()
     assert rules_run(run(copy, target)) >= {"search", "gather"}  # its lists are whole, as such a study's
     for folder in list(results.glob("work/nbest/seed1/train.*")):
         shutil.rmtree(folder)
+    assert rules_run(run(copy, target, "--dry-run")) == set()
+
+
+def test_deleted_work_is_not_made_again_for_students_that_are_current(copy):
+    results = copy / "results" / "smoke"
+    for folder in list(results.glob("work/nbest/seed1/train.*")):
+        shutil.rmtree(folder)
+    assert rules_run(run(copy, "kd", "--forcerun", "tune_reranking")) - {"kd"} == {"tune_reranking"}
+    shutil.rmtree(results / "work")
+    assert rules_run(run(copy, "results/smoke/pseudo/seed1/bsr.txt", "--dry-run")) == set()
+
+
+def test_an_editors_file_does_not_make_a_student_of_the_old_gamma_current(copy):
+    results = copy / "results" / "smoke"
+    write_json(results / "tuned.json", read_json(results / "tuned.json") | {"gamma": 7})
+    assert rules_run(run(copy, "results/smoke/pseudo/seed1/source.txt", "--forcerun", "pseudo_source"))
+    for point in results.glob("work/grids/seed1/rl/*"):
+        (point / ".curves.tsv.swp").touch()
+    assert "train_on_reward" in rules_run(run(copy, "rl", "--dry-run"))
+
+
+def test_results_after_a_failed_job_are_not_taken_for_current(copy):
+    change_config(copy, lambda config: config["subwords"].update(size=270))
+    assert run(copy, "teachers").returncode == 2
+    again = run(copy, "teachers", "--dry-run")
+    assert {"subwords", "train_teacher"} <= rules_run(again)
+    assert "an earlier release" not in again.stderr
+
+
+def test_a_failure_that_an_earlier_release_recorded_gets_a_warning_whose_advice_works(copy):
+    results = copy / "results" / "smoke"
+    attempt = next(results.glob("costs/binarize.*.json"))
+    write_json(attempt, read_json(attempt) | {"finished": False})  # it began before its record was made
+    shutil.rmtree(results / "work" / "binary" / "corpus")
+    unnoticed = run(copy, "teachers", "--dry-run")
+    assert rules_run(unnoticed) == set()
+    advice = re.search("Run once with (.*)", unnoticed.stderr)[1].split()
+    followed = run(copy, "teachers", "--dry-run", *advice)
+    assert {"binarize", "train_teacher"} <= rules_run(followed)
+    assert "an earlier release" not in followed.stderr
+
+
+def test_a_file_with_an_old_date_reruns_what_reads_it_if_its_content_is_new(copy):
+    references, target = copy / ODD_NAMES[1], "results/smoke/corpus/odd.en"
+    os.utime(references, (1e9, 1e9))
+    assert rules_run(run(copy, target, "--dry-run")) == set()
+    references.write_bytes(references.read_bytes().replace(b"woman", b"horse"))
+    os.utime(references, (1e9, 1e9))
+    assert rules_run(run(copy, target)) == {"held_out"}
+    assert "The horse." in read_lines(copy / target)
     assert rules_run(run(copy, target, "--dry-run")) == set()
 
 

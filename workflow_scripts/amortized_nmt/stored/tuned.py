@@ -60,4 +60,5 @@ def has_gamma(output: Path, stamp: Path, tuned: Tuned) -> bool:
     """Whether `output` was made since γ and γ′ took these values."""
     if not (output.exists() and stamp.exists()) or stamp.read_text() != tuned.stamp:
         return False
-    return output.stat().st_mtime_ns > stamp.stat().st_mtime_ns
+    finished = output / ".snakemake_timestamp"  # a folder's own date moves with any editor's temporary file
+    return (finished if finished.exists() else output).stat().st_mtime_ns > stamp.stat().st_mtime_ns
