@@ -8,6 +8,7 @@ import sys
 from contextlib import contextmanager
 
 import numpy
+import pandas
 import pytest
 import torch
 
@@ -99,10 +100,21 @@ def test_a_candidate_that_is_cut_is_named_by_its_source(forward, reverse, caplog
     assert "the candidates of source 2, line 1, has" in caplog.text
 
 
+def test_a_dictionary_or_a_set_gets_a_warning_where_it_may_mislead(forward, reverse, caplog):
+    pair = amortized_nmt.load(forward.folder, reverse.folder)
+    pair.translate({"a", "b"})
+    pair.rerank(pandas.Series(["a"]), [{"b", "c"}], 1)
+    assert not caplog.text
+    pair.translate({"de": ["a"]})
+    pair.score(["a", "b"], {"c", "d"})
+    assert "sentences is a dictionary" in caplog.text and "translations is a set" in caplog.text
+
+
 def test_mistakes_are_named(forward, reverse):
     alone, pair = amortized_nmt.load(forward.folder), amortized_nmt.load(forward.folder, reverse.folder)
     for attempt, message in [
         (lambda: alone.translate("Der Mann."), "not one string"),
+        (lambda: alone.translate(pandas.DataFrame({"de": ["a", "b"]})), "one column of the table"),
         (lambda: alone.translate(["a", "b\nc"]), "line 2, should be one line"),
         (lambda: alone.translate(["a"], beam=0), "beam should be from 1"),
         (lambda: alone.translate(["a"], beam=2.0), "and whole"),

@@ -136,6 +136,10 @@ def test_init_and_run_refuse(tmp_path):
         (["init", "new", "--preset", "small"], "holds no data"),
         (["init", "new", *words, "--source", "en", "--target", "no"], "seem swapped"),
         (["init", "new", *words[:-1], "train.en"], "train.en has 3"),
+        (["init", "new", *words, "--member", "a", "--member", "b"], "--member: applies to every file"),
+        (["init", "new", *words, "--columns", "1", "2", "--columns", "2", "1"], "is given two values"),
+        (["init", "new", *words, "--no-header", "--header"], "is given two values"),
+        (["init", "new", *words, "--encoding", "utf-8", "--encoding", "cp1252"], "is given two values"),
         (["run", "new"], "new has no config.yaml"),
         (
             ["run", "new", "--configfile", "other.yaml"],

@@ -93,6 +93,7 @@ def test_a_description_has_no_folder_or_password(tmp_path):
         ("train: [my_EN.txt, my_NO.txt]", "seem swapped"),
         ("train: [en/train.src, no/train.tgt]", "seem swapped"),
         ("train: [{path: en.zip, member: a.txt}, {path: no.zip, member: a.txt}]", "en.zip/a.txt and no.zip"),
+        ("train: a\n  test: [b.no, b.no]", "test: b.no is both the source and the target"),
         ("train: a\n  monolingual: news.en", "source language, no, which news.en"),
         ("train: a\n  target_monolingual: [a.en, b.no]", "target language, en, which b.no"),
     ],
@@ -118,3 +119,17 @@ def test_files_named_for_the_other_language_are_refused(tmp_path, text, message)
 )
 def test_a_name_that_leaves_doubt_passes(tmp_path, split):
     assert require_right_sides(corpus_with(tmp_path, f"train: {split}")) is None
+
+
+@pytest.mark.parametrize(
+    ("split", "warning"),
+    [
+        ("[a.no, a.fr]", "a.fr is read as en"),
+        ("[a.en, a.ref]", "a.en is read as no"),
+        ("[a.no, b.no]", "b.no is read as en"),
+        *((plain, None) for plain in ["[a.no, a.en]", "[a.no, a.ref]", "[a.sl, a.tl]", "[a.en]"]),
+    ],
+)
+def test_one_name_of_another_language_gets_a_warning(tmp_path, caplog, split, warning):
+    require_right_sides(corpus_with(tmp_path, f"train: {split}"))
+    assert warning in caplog.text if warning else not caplog.text

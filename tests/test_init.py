@@ -177,7 +177,7 @@ def test_mistakes_leave_no_folder(tmp_path):
         ({"train": None, "valid": [pair]}, "needs --train"),
         ({"train": [table]}, "name the languages"),
         ({"train": [pair[:1]], "source": "de", "target": "en"}, "as a pair"),
-        ({"train": [pair, table * 2]}, "repeat the option"),
+        ({"train": [pair, [*table, saved(tmp_path, "d.tsv", table[0].read_text())]]}, "repeat the option"),
         ({"train": [pair + table]}, "For more, repeat it"),
         ({"train": [[saved(tmp_path, "few.de-en.tsv", "Ja\tYes\n")]]}, "too few different pairs"),
         ({"test": [[saved(tmp_path, "blank.csv", "de,en\nJa,\n")]]}, "--test: no pair"),

@@ -51,6 +51,17 @@ def test_the_encoders_own_size_is_inherited_until_feed_forward_changes(tmp_path)
         assert sizes == [(256, 64), (32, 32), (256, 64), (256, 64), (256, 64), (48, 16)]
 
 
+def test_a_mistake_is_placed_in_what_replaced_a_list(tmp_path):
+    with pytest.raises(UserError, match=r"^--config: rerank\.gamma"):
+        load(tmp_path, BASE + "rerank: {gamma: [0.1, 0.3]}", {"rerank": {"gamma": "0.1,0.3"}})
+
+
+def test_moses_may_be_a_switch(tmp_path):
+    texts = [f"subwords: {{algorithm: subword_nmt, moses: {value}}}" for value in ("true", "{}", "false")]
+    on, plain, off = (load(tmp_path, BASE + text).subwords.moses for text in texts)
+    assert on == plain and on.escape and off is None
+
+
 def test_numbers_are_decimal_however_they_are_grouped(tmp_path):
     study = load(tmp_path, BASE + "training: {max_updates: 100_000, patience: 010, clip_norm: 1_000}")
     assert (study.training.max_updates, study.training.patience, study.training.clip_norm) == (

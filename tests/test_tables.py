@@ -1,9 +1,10 @@
 import csv
+import json
 
 import pytest
 
 from amortized_nmt.errors import UserError
-from corpora import as_csv, read, saved
+from corpora import as_csv, lines_of, read, saved
 
 PAIRS = [("Ja, gut.", "Yes, fine."), ('Er sagt "nein".', 'He says "no".'), ("Wo?", "Where?")]
 
@@ -73,6 +74,8 @@ DOUBTFUL = {
         {"header": True},
         "columns 1 and 2 hold the codes",
     ),
+    "turned": ("c.tsv", f"de\ten\n{GERMAN_FIRST}en\tde\n{ENGLISH_FIRST}", {}, "line 5: is the header in"),
+    "no pair": ("c.tsv", "lp\tsource\ttarget\nde-en\tJa\tYes\n\tWo\tWhere\n", {}, "line 3: has no pair"),
     "header alone": ("c.tsv", "de\ten\n", {}, "has no sentences"),
     "workbook": ("c.xlsx", "PK", {}, "Save it as TSV or CSV"),
 }
@@ -106,3 +109,28 @@ def test_sentences_in_quotation_marks_keep_them(tmp_path):
 def test_a_first_row_with_codes_of_languages_is_no_header(tmp_path):
     table = saved(tmp_path, "c.tsv", "deu\teng\tJa.\tYes.\ndeu\teng\tNein.\tNot so.\n")
     assert read({"path": table, "columns": [3, 4]}) == [("Ja.", "Yes."), ("Nein.", "Not so.")]
+
+
+@pytest.mark.parametrize("name", ["c.tsv", "c.jsonl"])
+def test_each_record_is_read_in_the_direction_that_it_states(tmp_path, name):
+    titles = "lp", "source", "target"
+    records = [("en-de_DE", "Yes.", "Ja."), ("de-en", "Wo?", "Where?"), ("fr-en", "Oui.", "Yes.")]
+    table = lines_of(map("\t".join, [titles, *records]))
+    objects = lines_of(json.dumps(dict(zip(titles, each, strict=True))) for each in records)
+    found = read(saved(tmp_path, name, table if name == "c.tsv" else objects))
+    assert found == [("Ja.", "Yes."), ("Wo?", "Where?"), ("", "Yes.")]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda lines: json.dumps(lines, indent=2),
+        lambda lines: json.dumps(lines),
+        lambda lines: json.dumps(dict(enumerate(lines)), indent=2),
+        lambda lines: lines_of(map(json.dumps, lines)),
+    ],
+)
+def test_json_is_not_taken_for_the_lines_of_one_side(tmp_path, write):
+    sides = zip(("de.json", "en.json"), zip(*PAIRS, strict=True), strict=True)
+    with pytest.raises(UserError, match=r"de\.json.*format: text"):
+        read([saved(tmp_path, name, write(lines)) for name, lines in sides])

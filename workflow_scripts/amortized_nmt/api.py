@@ -5,7 +5,7 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from numbers import Integral
@@ -18,6 +18,7 @@ from amortized_nmt.corpus.text import MAX_LINE_CHARACTERS, Item, chunks
 from amortized_nmt.errors import UserError
 from amortized_nmt.evaluation.rewards import with_all_rewards
 from amortized_nmt.models import Model
+from amortized_nmt.progress import log
 from amortized_nmt.settings.values import MAX_BEAM, MAX_PASSES
 from amortized_nmt.tokens import best_candidate
 from amortized_nmt.translator import RERANKING_BEAM, Scored, Translator, precision_for, ranked
@@ -106,7 +107,7 @@ class LoadedModel:
         lm_weight: float = 0,
     ) -> list[Scored]:
         """The terms of the reward for each pair, and with a γ their weighted sum."""
-        lines = list(_checked(translations, "translations"))
+        lines = list(_checked(_ordered(translations, "translations"), "translations"))
         scored = self._scored(sources, [[line] for line in lines], {"translations": lines}, gamma, lm_weight)
         return [only for (only,) in scored]
 
@@ -115,7 +116,7 @@ class LoadedModel:
     ) -> list[list[Scored]]:
         """Each source's own list of translations, from the highest reward down."""
         gamma, named = _weight("gamma", gamma), {}
-        for number, own in enumerate(_listed(candidates, "candidates"), 1):
+        for number, own in enumerate(_listed(_ordered(candidates, "candidates"), "candidates"), 1):
             name = f"the candidates of source {number}"
             named[name] = list(_checked(own, name))
         return self._scored(sources, list(named.values()), named, gamma, lm_weight)
@@ -137,7 +138,7 @@ class LoadedModel:
             self._translator.language,
         )
         assert isinstance(forward, Model) and reverse
-        tokens = forward.encode_sources(_checked(sources, "sources"), "sources")
+        tokens = forward.encode_sources(_checked(_ordered(sources, "sources"), "sources"), "sources")
         if len(tokens) != len(lists):
             raise UserError(f"there are {len(tokens):,} sources, but translations for {len(lists):,}")
         repeated = [source for source, own in zip(tokens, lists, strict=True) for _ in own]
@@ -171,9 +172,19 @@ def _weight(name: str, value: object) -> float:
     raise UserError(f"{name} should be a number, 0 or more, not {value!r}")
 
 
+def _ordered(items: Iterable[Item], name: str) -> Iterable[Item]:
+    if isinstance(items, set | frozenset) and len(items) > 1:
+        log.warning(f"warning: {name} is a set, whose order may pair them with the wrong sentences")
+    return items
+
+
 def _listed(items: Iterable[Item], name: str) -> Iterable[Item]:
     if isinstance(items, str):
         raise UserError(f"{name} should be a list of sentences, not one string")
+    if hasattr(items, "columns") or hasattr(items, "column_names"):  # pandas would give the titles
+        raise UserError(f"{name} should be one column of the table, not the table")
+    if isinstance(items, Mapping):
+        log.warning(f"warning: {name} is a dictionary, whose keys are taken and not its values")
     try:
         return iter(items)
     except TypeError:

@@ -37,6 +37,27 @@ def _encoding(word: str) -> str:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+class _ForEveryFile(argparse.Action):
+    """Repeated beside each file, it looks like that file's own. argparse would keep the last for them all."""
+
+    earlier: object = None
+
+    def __call__(
+        self, _: object, namespace: argparse.Namespace, value: object, option: str | None = None
+    ) -> None:
+        value = value if self.nargs != 0 else not str(option).startswith("--no-")
+        if self.earlier not in (None, value):
+            raise argparse.ArgumentError(
+                self, "applies to every file, and is given two values. Set each file's own in config.yaml"
+            )
+        self.earlier = value
+        setattr(namespace, self.dest, value)
+
+
+class _SwitchForEveryFile(_ForEveryFile, argparse.BooleanOptionalAction):
+    pass
+
+
 def _import_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT")
     parser.add_argument(
@@ -95,9 +116,9 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument(
         "--preset",
         metavar="NAME",
-        help="demo, smoke, multi30k, multi30k_full, multi30k_iwslt, multi30k_long, multi30k_mrt, "
-        "multi30k_rl, multi30k_rl_seeds, multi30k_seeds, multi30k_students, multi30k_wide, iwslt14_de_en, "
-        "wmt16_ro_en or wmt14_de_en; with --train: small, base or big",
+        help="demo, smoke, multi30k, multi30k_full, multi30k_iwslt, multi30k_long, multi30k_long_seeds, "
+        "multi30k_mrt, multi30k_rl, multi30k_rl_seeds, multi30k_seeds, multi30k_students, multi30k_wide, "
+        "iwslt14_de_en, wmt16_ro_en or wmt14_de_en; with --train: small, base or big",
     )
     for side in ("source", "target"):
         init.add_argument(
@@ -118,6 +139,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument(
         "--columns",
         nargs=2,
+        action=_ForEveryFile,
         metavar=("SOURCE", "TARGET"),
         help="of a file that holds both: titles, or numbers from 1",
     )
@@ -127,9 +149,11 @@ def _parser() -> argparse.ArgumentParser:
         "member": "the file within an archive",
         "translator": "whose references to take from WMT's XML",
     }.items():
-        init.add_argument(f"--{name}", metavar="TEXT", help=f"of such a file: {meaning}")
+        init.add_argument(
+            f"--{name}", action=_ForEveryFile, metavar="TEXT", help=f"of such a file: {meaning}"
+        )
     for name, meaning in {"header": "its first row is one", "quoted": "its cells are, as in CSV"}.items():
-        init.add_argument(f"--{name}", action=argparse.BooleanOptionalAction, help=f"whether {meaning}")
+        init.add_argument(f"--{name}", action=_SwitchForEveryFile, help=f"whether {meaning}")
     for teacher in ("forward", "reverse"):
         init.add_argument(f"--{teacher}", type=Path, metavar="MODEL", help="a trained teacher: see `import`")
 
@@ -209,7 +233,13 @@ def _parser() -> argparse.ArgumentParser:
             "--threads", type=_number(int, 1, 1024, "a whole number from 1 to 1,024"), metavar="N"
         )
     for each in (init, translate, score):
-        each.add_argument("--encoding", type=_encoding, default="utf-8", help="of the input (default: utf-8)")
+        each.add_argument(
+            "--encoding",
+            type=_encoding,
+            action=_ForEveryFile if each is init else "store",
+            default="utf-8",
+            help="of the input (default: utf-8)",
+        )
     return parser
 
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from amortized_nmt.corpus.languages import ROLES, Languages, labels_in, last_name_part, words_in
+from amortized_nmt.corpus.languages import ROLES, Languages, is_title, labels_in, last_name_part, words_in
 from amortized_nmt.errors import UserError
+from amortized_nmt.progress import log
 from amortized_nmt.settings.corpus import Corpus
 from amortized_nmt.settings.corpus_files import CorpusFile, Part, as_file
 
@@ -30,6 +31,10 @@ def require_right_sides(corpus: Corpus) -> None:
                     f"{split}: {first} and {second} seem swapped: the source, {corpus.source}, comes first. "
                     + _IF_NOT
                 )
+            if len(part) == 2 and part[0] == part[1]:
+                raise UserError(f"{split}: {_place(part[0])} is both the source and the target")
+            if doubt := _doubt_of(part, sides, languages):
+                log.warning(f"warning: {split}: {doubt}")
     for side, (key, role) in enumerate([("monolingual", "source"), ("target_monolingual", "target")]):
         for file in map(as_file, getattr(corpus, key)):
             if named_side(file) == 1 - side:
@@ -37,6 +42,16 @@ def require_right_sides(corpus: Corpus) -> None:
                     f"{key} takes text in the {role} language, {languages.names[side]}, which "
                     f"{file.member or file.file_name} seems not to be. {_IF_NOT}"
                 )
+
+
+def _doubt_of(part: Part, sides: list[int | None], languages: Languages) -> str | None:
+    """One name alone is no proof: test.mt may be a machine's output, and not Maltese."""
+    for side, file in enumerate(part if len(part) == 2 else ()):
+        ending = last_name_part(file.member or file.file_name)
+        is_a_third = sides[side] is None and sides[1 - side] is not None and len(ending) == 2
+        if sides[side] == 1 - side or (is_a_third and is_title(ending)):
+            return f"{_place(file)} is read as {languages.names[side]}, but is named for another language"
+    return None
 
 
 def _place(file: CorpusFile) -> str:

@@ -26,15 +26,24 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
     places: dict[Key, str] = {}
     for file, content, lines in chain.from_iterable(map(with_bases, files)):
         values = merged(values, content)
-        places.update({key: f"{file}, line {line}" for key, line in lines.items()})
+        places = _overridden(places, {key: f"{file}, line {line}" for key, line in lines.items()})
     if overrides:
         values = merged(values, as_in_a_file(dict(overrides)))
-        places.update(dict.fromkeys(_leaf_keys(overrides), "--config"))
+        places = _overridden(places, dict.fromkeys(_leaf_keys(overrides), "--config"))
     # A cleared block is absent. Left as a bare heading, it would ask for `nat` or a language model.
     values = with_nulls(
         {key: value for key, value in values.items() if value is not CLEARED or (key,) not in valid_keys()}
     )
     return validate_study(values, places, ", ".join(map(str, files)))
+
+
+def _overridden(earlier: Mapping[Key, str], later: Mapping[Key, str]) -> dict[Key, str]:
+    """A list is replaced whole, so its earlier items are no longer the place of a mistake."""
+    return {
+        key: place
+        for key, place in earlier.items()
+        if not any(key[end].isdecimal() and key[:end] in later for end in range(len(key)))
+    } | dict(later)
 
 
 def with_bases(file: Path, seen: tuple[Path, ...] = ()) -> list[tuple[Path, dict[str, Any], dict[Key, int]]]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from amortized_nmt.settings.section import Section
 from amortized_nmt.settings.values import Count, Name, Number
@@ -23,6 +23,11 @@ class Subwords(Section):
     sample_sentences: Count = 2_000_000
     joint_dictionary: bool = True
     moses: Moses | None = None
+
+    @field_validator("moses", mode="before")
+    @classmethod
+    def _as_a_switch(cls, value: object) -> object:
+        return ({} if value else None) if isinstance(value, bool) else value
 
     @model_validator(mode="after")
     def _sentencepiece_stands_alone(self) -> Self:

@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
 
 from amortized_nmt.corpus.formats.document import Document, Record
-from amortized_nmt.corpus.formats.unnamed import assumed_order, holds_no_sentences
+from amortized_nmt.corpus.formats.unnamed import assumed_order, holds_no_sentences, stated_pair
 from amortized_nmt.corpus.languages import Languages, Places, find_roles
 from amortized_nmt.corpus.text import array_advice
 from amortized_nmt.errors import UserError
@@ -78,11 +78,12 @@ def _records(document: Document, languages: Languages) -> Iterator[Record]:
 
 
 def _stated_languages(fields: dict[str, Any]) -> tuple[str, ...]:
-    """The values of such keys as `source_lang` and `target_lang`."""
+    """The values of such keys as `source_lang` and `target_lang`, or of `lp`."""
     stated = {
         found[1]: str(value) for key, value in fields.items() if (found := _LANGUAGE_KEY.fullmatch(key))
     }
-    return tuple(list(stated.values())[role] for role in find_roles(list(stated)) or ())
+    apart = tuple(list(stated.values())[role] for role in find_roles(list(stated)) or ())
+    return apart or next(filter(None, starmap(stated_pair, fields.items())), ())
 
 
 def _fields(line: str, number: int, document: Document) -> dict[str, Any]:

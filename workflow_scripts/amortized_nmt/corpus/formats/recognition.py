@@ -31,6 +31,8 @@ _BY_ROOT: dict[str | None, Format] = {
     **dict.fromkeys(["mteval", "srcset", "refset", "tstset"], "sgml"),
 }
 _TELLING_LINES = 5  # fewer sentences may look like a table by chance
+_OPENS_JSON = re.compile(r'\s*(?:\[\s*(?:["\[{]|$)|\{\s*$)')
+_JSON_STRING = re.compile(r'\s*".*"\s*')
 _MARKUP_SUFFIXES = (".xml", ".sgm", ".sgml")
 _NOT_TEXT_SUFFIXES = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".parquet", ".arrow", ".zst", ".7z", ".rar")
 
@@ -88,6 +90,8 @@ def _first_lines(document: Document) -> list[str]:
 def _has_fields(document: Document, named: Format) -> bool:
     lines = _first_lines(document)
     if named == "jsonl":
+        if _OPENS_JSON.match(lines[0]) or all(map(_JSON_STRING.fullmatch, lines)):
+            return True
         return all(re.fullmatch(r'\s*\{\s*".*\}\s*', line) for line in lines)
     separators = [each for each in SEPARATORS if 2 * sum(each in line for line in lines) > len(lines)]
     titles = (sum(is_title(cell.strip('"')) for cell in lines[0].split(each)) for each in separators)

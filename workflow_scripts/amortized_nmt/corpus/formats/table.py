@@ -10,7 +10,12 @@ from typing import NamedTuple
 
 from amortized_nmt.corpus.formats.document import Document, Record
 from amortized_nmt.corpus.formats.rows import Dialect, Row, looks_quoted, split_rows
-from amortized_nmt.corpus.formats.unnamed import NUMBER_OR_ADDRESS, assumed_order, holds_no_sentences
+from amortized_nmt.corpus.formats.unnamed import (
+    NUMBER_OR_ADDRESS,
+    assumed_order,
+    holds_no_sentences,
+    stated_pair,
+)
 from amortized_nmt.corpus.languages import Languages, find_roles, is_title
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
@@ -26,6 +31,7 @@ class _Layout(NamedTuple):
     header: Row | None
     columns: tuple[int, int]
     width: int | None  # a row with more cells has a separator in a sentence
+    pair_column: int | None = None  # it gives each row's own direction
 
 
 def read_tsv(document: Document, languages: Languages) -> Iterator[Record]:
@@ -58,13 +64,22 @@ def _read_table(document: Document, languages: Languages, is_csv: bool) -> Itera
                     f"note: {document.name}, line {number}, is skipped as a title or a repeated header"
                 )
             continue
+        if titles and cells[:1] and cells[0] in titles and sorted(cells) == sorted(titles):
+            raise document.mistake(number, "is the header in another order. Give each table as its own file")
         if layout.width and len(cells) > layout.width and _has_surplus(cells, layout, usual_width):
             raise document.mistake(
                 number,
                 f"has {len(cells)} cells, not {layout.width}. Is {layout.dialect.separator!r} in a "
                 "sentence? To ignore further cells, give `columns` by number",
             )
-        if len(cells) > max(source, target):
+        if titles and layout.pair_column is not None and any(cells):
+            stated = stated_pair(titles[layout.pair_column], "".join(cells[layout.pair_column :][:1]))
+            if not stated:
+                raise document.mistake(number, f"has no pair of languages in column {layout.pair_column + 1}")
+            own = [cells[column] if column < len(cells) else None for column in layout.columns]
+            sides = languages.find(stated, document.name, number)
+            yield Record(number, *(None if side is None else own[side] for side in sides))
+        elif len(cells) > max(source, target):
             yield Record(number, cells[source], cells[target])
         elif any(cells):
             yield Record(
@@ -161,6 +176,9 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
     places = roles or (0, 1)
     _require_sentences(document, body, places)
     example = next((cells for _, cells in body if len(cells) > max(places)), first)
+    for column, (title, cell) in enumerate(zip(first, example, strict=False) if roles else ()):
+        if stated_pair(title, cell):
+            return _Layout(dialect, rows[0], places, width, column)
     order = assumed_order(document, languages, [example[place] for place in places])
     return _Layout(dialect, rows[0] if roles else None, (places[order[0]], places[order[1]]), width)
 

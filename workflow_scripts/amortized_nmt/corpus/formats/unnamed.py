@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from amortized_nmt.corpus.formats.document import Document
-from amortized_nmt.corpus.languages import Languages, may_name_two_languages
+from amortized_nmt.corpus.languages import Languages, language_pairs_in, may_name_two_languages
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
 
 NUMBER_OR_ADDRESS = re.compile(r"[\W\d]*|https?://\S+")
+_PAIR_TITLE = re.compile(r"lp|(?:lang(?:uage)?[ _-]?)?pair|direction", re.IGNORECASE)
 
 
 def holds_no_sentences(cells: Sequence[str]) -> bool:
@@ -37,3 +39,14 @@ def assumed_order(document: Document, languages: Languages, example: Sequence[ob
     )
     log.warning(f"note: {document.name} does not name its languages. Reading {shown}; if not, set `columns`")
     return order
+
+
+def stated_pair(title: str, value: object) -> tuple[str, ...]:
+    """The (en, de) of a record's `lp` of en-de, as WMT's metrics data has it."""
+    return _pair_in(value) if isinstance(value, str) and _PAIR_TITLE.fullmatch(title.strip()) else ()
+
+
+@lru_cache(maxsize=1024)
+def _pair_in(value: str) -> tuple[str, ...]:
+    pairs = language_pairs_in(f"{value}.txt")
+    return pairs[0] if len(pairs) == 1 else ()
