@@ -85,7 +85,6 @@ onstart:
         executor.outlast_outages()
     resume.keep_results(Path(STATE), unconfirmed_outputs)
     stamp_earlier_tuning(Path(GAMMA_STAMP), Path(TUNED))
-    REPLACEMENTS.save()
     if not REMOVED_SETS_RECORD.exists():
         write_json(REMOVED_SETS_RECORD, REMOVED_SETS)
     if MAY_PRUNE and not PRUNING_MARK.exists():

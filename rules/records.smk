@@ -3,9 +3,8 @@
 import shlex
 from dataclasses import replace
 
+from snakemake.dag import DAG
 from snakemake.jobs import Job
-
-from amortized_nmt.stored.costs import last_failures
 
 LISTED_RESULTS = 10
 
@@ -52,44 +51,53 @@ def warn_of_unrecorded(jobs):
     )
 
 
-def warn_of_recorded_failures(dag):
-    """Earlier releases did record a failed job's settings."""
-    gone = {
-        Path(job.log[0]).stem: job.output[0]
-        for job in dag.jobs
-        if job.log and job.output and not dag.needrun(job) and not os.path.exists(job.output[0])
-    }
-    records = {name: workflow.persistence.metadata(output) for name, output in gone.items()}
-    failures = last_failures(Path(COSTS), {name for name, record in records.items() if record})
-    if outputs := sorted(gone[name] for name, started in failures.items() if records[name].endtime > started):
-        print(
-            "warning: after a job failed, an earlier release took the results that follow it for current.",
-            f"They may have older settings than they show. Run once with --forcerun {shlex.join(outputs)}",
-            sep="\n",
-            file=sys.stderr,
-        )
+def recorded_end(job):
+    records = filter(None, map(workflow.persistence.metadata, job.output))
+    return min((record.endtime or 0 for record in records), default=0)
+
+
+async def date_deleted_files(dag, update=DAG.update_needrun, **options):
+    """A file that was made after its reader ran outdates that reader, also once it is deleted."""
+    for job in dag.jobs:
+        if dag.finished(job) or all(map(os.path.exists, job.output)) or not (made := recorded_end(job)):
+            continue
+        for reader, files in dag.depending[job].items():
+            if 0 < recorded_end(reader) < made:
+                dag.forcefiles.update(file for file in files if not file.is_ancient and not os.path.exists(file))
+    await update(dag, **options)
+
+
+def record_settings_of(job):
+    records = workflow.persistence
+    workflow.async_run(records.finished(job))
+    records._clear_cache()
+    for file in job.output:
+        if not os.path.exists(file):  # Snakemake has dated it now, which would outdate its readers
+            records._write_record(records._get_key(file), records.metadata(file).model_copy(update={"endtime": 0}))
 
 
 def plan_and_check_records(plan=workflow._build_dag):
     """No hook of Snakemake's would do: none runs when there is nothing to be done."""
     plan()
     dag = workflow.dag
-    warn_of_recorded_failures(dag)
+    is_real = workflow.executor_plugin and not workflow.dryrun
+    if is_real:
+        REPLACEMENTS.save()
     unrecorded = [
         job
         for job in dag.jobs
-        if dag.reason(job).no_metadata and not dag.needrun(job)
-        if (job.params or job.input) and any(map(os.path.exists, job.output))
+        if dag.reason(job).no_metadata and not dag.needrun(job) and job.output and (job.params or job.input)
     ]
-    if "record_settings" in workflow.dag_settings.targets and workflow.executor_plugin and not workflow.dryrun:
+    if "record_settings" in workflow.dag_settings.targets and is_real:
         for job in unrecorded:
-            workflow.async_run(workflow.persistence.finished(job))
+            record_settings_of(job)
         print(f"Recorded the present settings for the results of {len(unrecorded)} jobs.", file=sys.stderr)
-    elif unrecorded:
-        warn_of_unrecorded(unrecorded)
+    elif present := [job for job in unrecorded if any(map(os.path.exists, job.output))]:
+        warn_of_unrecorded(present)
 
 
 if workflow.remote_exec:
     Job.postprocess = finish_on_node
 elif workflow.is_main_process:
     workflow._build_dag = plan_and_check_records
+    DAG.update_needrun = date_deleted_files

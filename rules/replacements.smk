@@ -18,5 +18,5 @@ async def is_newer_or_replaced(file, moment, is_newer=_IOFile.is_newer):
     return REPLACEMENTS.since(str(file), moment) or await is_newer(file, moment)
 
 
-REPLACEMENTS = Replacements(Path(WORK, "users_files.json"), [] if workflow.remote_exec else users_files())
+REPLACEMENTS = Replacements(Path(RESULTS, ".users_files.json"), [] if workflow.remote_exec else users_files())
 _IOFile.is_newer = is_newer_or_replaced

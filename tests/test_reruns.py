@@ -287,26 +287,29 @@ def test_an_editors_file_does_not_make_a_student_of_the_old_gamma_current(copy):
 def test_results_after_a_failed_job_are_not_taken_for_current(copy):
     change_config(copy, lambda config: config["subwords"].update(size=270))
     assert run(copy, "teachers").returncode == 2
-    again = run(copy, "teachers", "--dry-run")
-    assert {"subwords", "train_teacher"} <= rules_run(again)
-    assert "an earlier release" not in again.stderr
+    assert {"subwords", "train_teacher"} <= rules_run(run(copy, "teachers", "--dry-run"))
 
 
-def test_a_failure_that_an_earlier_release_recorded_gets_a_warning_whose_advice_works(copy):
-    results = copy / "results" / "smoke"
-    attempt = next(results.glob("costs/binarize.*.json"))
-    write_json(attempt, read_json(attempt) | {"finished": False})  # it began before its record was made
-    shutil.rmtree(results / "work" / "binary" / "corpus")
-    unnoticed = run(copy, "teachers", "--dry-run")
-    assert rules_run(unnoticed) == set()
-    advice = re.search("Run once with (.*)", unnoticed.stderr)[1].split()
-    followed = run(copy, "teachers", "--dry-run", *advice)
-    assert {"binarize", "train_teacher"} <= rules_run(followed)
-    assert "an earlier release" not in followed.stderr
+def test_a_file_that_was_made_anew_outdates_its_readers_though_it_is_deleted(copy):
+    change_config(copy, lambda config: config.setdefault("cleaning", {}).update(max_length_ratio=1.1))
+    assert "binarize" in rules_run(run(copy, "data"))
+    shutil.rmtree(copy / "results" / "smoke" / "work")
+    assert "train_teacher" in rules_run(run(copy, "teachers", "--dry-run"))
+
+
+def test_settings_are_recorded_for_deleted_files_too(copy):
+    shutil.rmtree(copy / ".snakemake")
+    shutil.rmtree(copy / "results" / "smoke" / "work")
+    assert rules_run(run(copy, "record_settings", "teachers")) <= {"record_settings"}
+    assert rules_run(run(copy, "teachers", "--dry-run")) == set()
+    changed = run(copy, "teachers", "--dry-run", "--config", "cleaning={drop_duplicates: true}")
+    assert "train_teacher" in rules_run(changed)
 
 
 def test_a_file_with_an_old_date_reruns_what_reads_it_if_its_content_is_new(copy):
     references, target = copy / ODD_NAMES[1], "results/smoke/corpus/odd.en"
+    (copy / "results" / "smoke" / ".users_files.json").unlink()  # as in a study of an earlier release
+    assert rules_run(run(copy, target)) == set()
     os.utime(references, (1e9, 1e9))
     assert rules_run(run(copy, target, "--dry-run")) == set()
     references.write_bytes(references.read_bytes().replace(b"woman", b"horse"))

@@ -114,11 +114,14 @@ def test_a_first_row_with_codes_of_languages_is_no_header(tmp_path):
 @pytest.mark.parametrize("name", ["c.tsv", "c.jsonl"])
 def test_each_record_is_read_in_the_direction_that_it_states(tmp_path, name):
     titles = "lp", "source", "target"
-    records = [("en-de_DE", "Yes.", "Ja."), ("de-en", "Wo?", "Where?"), ("fr-en", "Oui.", "Yes.")]
+    records = [("hsb-en", "Haj.", "Yes."), ("en-de_DE", "Yes.", "Ja."), ("DE-EN", "Wo?", "Where?")]
+    records.append(("de_DE-de_CH", "Fuß", "Fuss"))
     table = lines_of(map("\t".join, [titles, *records]))
     objects = lines_of(json.dumps(dict(zip(titles, each, strict=True))) for each in records)
-    found = read(saved(tmp_path, name, table if name == "c.tsv" else objects))
-    assert found == [("Ja.", "Yes."), ("Wo?", "Where?"), ("", "Yes.")]
+    file = saved(tmp_path, name, table if name == "c.tsv" else objects)
+    assert read(file, "de_DE") == [("", "Yes."), ("Ja.", "Yes."), ("Wo?", "Where?"), ("Fuß", "")]
+    assert read(file, "de_CH", "de_DE")[-1] == ("Fuss", "Fuß")
+    assert read(file, "src", "tgt") == [record[1:] for record in records]
 
 
 @pytest.mark.parametrize(

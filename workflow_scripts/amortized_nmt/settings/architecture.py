@@ -13,7 +13,8 @@ class Architecture(Section):
     width: Annotated[Count, Field(ge=4)] = 512
     heads: Count = 4
     feed_forward: Count = 1024
-    encoder_feed_forward: Count | None = None  # None is `feed_forward`
+    # None is `feed_forward`. It is then left out, so that the summary of an earlier study stays current.
+    encoder_feed_forward: Count | None = Field(default=None, exclude_if=lambda size: size is None)
     encoder_layers: Count = 6
     decoder_layers: Count = 6
     pre_norm: bool = False

@@ -83,13 +83,6 @@ def read_attempts(folder: Path) -> list[dict[str, Any]]:
     return attempts
 
 
-def last_failures(folder: Path, jobs: set[str]) -> dict[str, float]:
-    """When the last attempt began, for each of these jobs whose last attempt did not finish."""
-    paths = [path for path in folder.glob("*.json") if path.name.rsplit(".", 2)[0] in jobs] if jobs else []
-    last = {each["job"]: each for each in sorted(map(read_json, paths), key=lambda each: each["started"])}
-    return {job: each["started"] for job, each in last.items() if not each["finished"]}
-
-
 def costs_by_stage(folder: Path) -> list[dict[str, Any]]:
     """In the order in which the stages began."""
     stages = defaultdict(list)

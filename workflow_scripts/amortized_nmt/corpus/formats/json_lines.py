@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice, starmap
+from itertools import islice
 from typing import Any
 
 from amortized_nmt.corpus.formats.document import Document, Record
@@ -56,7 +56,7 @@ def _records(document: Document, languages: Languages) -> Iterator[Record]:
         first_keys = first_keys or ", ".join(keys)
         places: Places = languages.find(keys, document.name, number)
         if places == (None, None) and not document.settings.columns and (roles := find_roles(keys)):
-            if stated := _stated_languages(fields):
+            if stated := _stated_languages(fields, languages):
                 sides = languages.find(stated, document.name, number)
             else:
                 example = [fields[keys[role]] for role in roles]
@@ -77,13 +77,13 @@ def _records(document: Document, languages: Languages) -> Iterator[Record]:
         )
 
 
-def _stated_languages(fields: dict[str, Any]) -> tuple[str, ...]:
+def _stated_languages(fields: dict[str, Any], languages: Languages) -> tuple[str, ...]:
     """The values of such keys as `source_lang` and `target_lang`, or of `lp`."""
     stated = {
         found[1]: str(value) for key, value in fields.items() if (found := _LANGUAGE_KEY.fullmatch(key))
     }
     apart = tuple(list(stated.values())[role] for role in find_roles(list(stated)) or ())
-    return apart or next(filter(None, starmap(stated_pair, fields.items())), ())
+    return apart or next(filter(None, (stated_pair(*each, languages) for each in fields.items())), ())
 
 
 def _fields(line: str, number: int, document: Document) -> dict[str, Any]:

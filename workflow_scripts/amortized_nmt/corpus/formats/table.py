@@ -73,7 +73,9 @@ def _read_table(document: Document, languages: Languages, is_csv: bool) -> Itera
                 "sentence? To ignore further cells, give `columns` by number",
             )
         if titles and layout.pair_column is not None and any(cells):
-            stated = stated_pair(titles[layout.pair_column], "".join(cells[layout.pair_column :][:1]))
+            stated = stated_pair(
+                titles[layout.pair_column], "".join(cells[layout.pair_column :][:1]), languages
+            )
             if not stated:
                 raise document.mistake(number, f"has no pair of languages in column {layout.pair_column + 1}")
             own = [cells[column] if column < len(cells) else None for column in layout.columns]
@@ -177,7 +179,7 @@ def _by_position(document: Document, languages: Languages, samples: dict[Dialect
     _require_sentences(document, body, places)
     example = next((cells for _, cells in body if len(cells) > max(places)), first)
     for column, (title, cell) in enumerate(zip(first, example, strict=False) if roles else ()):
-        if stated_pair(title, cell):
+        if stated_pair(title, cell, languages):
             return _Layout(dialect, rows[0], places, width, column)
     order = assumed_order(document, languages, [example[place] for place in places])
     return _Layout(dialect, rows[0] if roles else None, (places[order[0]], places[order[1]]), width)

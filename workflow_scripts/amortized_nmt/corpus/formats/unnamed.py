@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 
 from amortized_nmt.corpus.formats.document import Document
-from amortized_nmt.corpus.languages import Languages, language_pairs_in, may_name_two_languages
+from amortized_nmt.corpus.languages import Languages, find_roles, may_name_two_languages
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import log
 
 NUMBER_OR_ADDRESS = re.compile(r"[\W\d]*|https?://\S+")
 _PAIR_TITLE = re.compile(r"lp|(?:lang(?:uage)?[ _-]?)?pair|direction", re.IGNORECASE)
+_CODE = r"[a-z]{2,3}(?:[-_](?:[A-Z]{2}|[A-Z][a-z]{3}|419))*"
+_PAIR = re.compile(rf"({_CODE})[-_2]({_CODE})|([A-Z]{{2,3}})-([A-Z]{{2,3}})")
 
 
 def holds_no_sentences(cells: Sequence[str]) -> bool:
@@ -41,12 +42,7 @@ def assumed_order(document: Document, languages: Languages, example: Sequence[ob
     return order
 
 
-def stated_pair(title: str, value: object) -> tuple[str, ...]:
-    """The (en, de) of a record's `lp` of en-de, as WMT's metrics data has it."""
-    return _pair_in(value) if isinstance(value, str) and _PAIR_TITLE.fullmatch(title.strip()) else ()
-
-
-@lru_cache(maxsize=1024)
-def _pair_in(value: str) -> tuple[str, ...]:
-    pairs = language_pairs_in(f"{value}.txt")
-    return pairs[0] if len(pairs) == 1 else ()
+def stated_pair(title: str, value: object, languages: Languages) -> tuple[str, ...]:
+    """The (en, de_DE) of a record's `lp` of en-de_DE. It says nothing to a study from `src` to `tgt`."""
+    found = isinstance(value, str) and _PAIR_TITLE.fullmatch(title.strip()) and _PAIR.fullmatch(value.strip())
+    return tuple(filter(None, found.groups())) if found and not find_roles(languages.names) else ()
