@@ -36,10 +36,13 @@ rule learned_metric:
     threads: RESOURCES.search_threads
     resources:
         **search_needs("evaluate"),
+    params:
+        **({"lowercase": True} if LEARNED_IN_LOWER_CASE else {}),  # cased scores have none, and stay current
     shell:
         job(
             "learned_metric",
             "--metric {wildcards.metric} --record {input.record:q} --sources {input.texts[0]:q}"
             " --references {input.texts[1]:q} --translations {input.translations:q} --device {resources.device}"
             " --scores {output:q}",
+            " --lowercase {params.lowercase}" * LEARNED_IN_LOWER_CASE,
         )

@@ -3,6 +3,7 @@
 from amortized_nmt.corpus.overlap import sets_to_remove
 from amortized_nmt.report import figure_files, table_files
 from amortized_nmt.search import ENGINE_VERSION, triton_is_wanted
+from amortized_nmt.settings.checks import models_write_lower_case
 from amortized_nmt.stored import model_folder
 from amortized_nmt.systems import DISTILLED_FROM, EXPORTS, Q_VARIANTS, REFERENCE, SYSTEMS, system_named
 
@@ -34,6 +35,8 @@ GIVEN = STUDY.given_models
 VOCABULARY_NAME = model_folder.VOCABULARY if STUDY.subwords.algorithm == "subword_nmt" else model_folder.SUBWORDS
 if STUDY.teachers:
     VOCABULARY_NAME = model_folder.vocabulary_file(GIVEN["forward"]).name
+LEARNED_IN_LOWER_CASE = STUDY.bleu.lowercase and models_write_lower_case(STUDY)
+USES_MOSES = bool(model_folder.text_steps(GIVEN["forward"]).get("moses") if STUDY.teachers else STUDY.subwords.moses)
 
 
 def model(name, seed="{seed}"):
@@ -77,6 +80,7 @@ SHARDS = shards_of("train", STUDY.pseudo_corpus.shards)
 HAS_MONOLINGUAL = bool(STUDY.corpus.monolingual)
 MONOLINGUAL_SHARDS = shards_of("monolingual", HAS_MONOLINGUAL * (STUDY.pseudo_corpus.monolingual_shards or len(SHARDS)))
 PSEUDO = f"{RESULTS}/pseudo/seed{{seed}}/{{system}}.txt"
+PSEUDO_IDS = f"{PSEUDO}.ids"  # Moses does not split its own detokenised text as it was
 PSEUDO_SOURCE = f"{RESULTS}/pseudo/seed{{seed}}/source.txt"
 PSEUDO_BINARY = f"{WORK}/binary/seed{{seed}}/{{system}}"
 

@@ -36,7 +36,8 @@ rule gather:
         sources=PSEUDO_SOURCE if HAS_MONOLINGUAL else text("train")[0],
         subwords=SUBWORDS,
     output:
-        PSEUDO,
+        text=PSEUDO,
+        ids=[PSEUDO_IDS] * USES_MOSES,
     log:
         f"{LOGS}/gather.{{system}}.seed{{seed}}.log",
     benchmark:
@@ -51,7 +52,7 @@ rule gather:
         job(
             "gather",
             "--nbest {input.nbest:q} --tuned {input.tuned:q} --sources {input.sources:q}"
-            " --subwords {input.subwords:q} --text {output:q}",
+            " --subwords {input.subwords:q} --text {output.text:q} --ids {output.ids:q}",
             f" --language {TARGET}",
         )
 

@@ -55,6 +55,7 @@ rule scores:
             "scores",
             "--statistics {input.statistics:q} --rewards {input.rewards:q} --learned {input.learned:q}"
             " --checkpoints {input.checkpoints:q} --timings {input.timings:q} --tuned {input.tuned:q}"
+            f" --learned-in-lower-case {LEARNED_IN_LOWER_CASE}"
             " --bleu {params.bleu:q} --samples {params.samples} --scores {output.scores:q}"
             " --intervals {output.intervals:q} --comparisons {output.comparisons:q}",
             f" --given {' '.join(GIVEN)}",

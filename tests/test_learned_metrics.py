@@ -125,6 +125,18 @@ def test_comet_with_its_own_encoder_folder_and_the_sparsemax_patch(expected):
     assert expected["patched"] != close_to(expected["comet"])
 
 
+def test_lower_casing_reaches_translations_and_references_alone(records, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        "amortized_nmt.learned.scoring.ask_worker", lambda _, triples, **__: asked.extend(triples) or [0]
+    )
+    files = [tmp_path / name for name in ("Quelle", "Reference", "Output")]
+    for file in files:
+        file.write_text(f"{file.name}\n")
+    score_translations("comet", records["comet"], *files[:2], files[2:], [tmp_path / "scores"], "cpu", True)
+    assert asked == [("Quelle", "output", "reference")]
+
+
 def test_signatures_name_the_weights_and_no_path(root, records):
     def checksum(file):
         return hashlib.sha256((root / file).read_bytes()).hexdigest()[:12]

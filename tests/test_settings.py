@@ -95,6 +95,25 @@ def test_bleu_warns_of_references_that_it_cannot_split(tmp_path, caplog, target,
     assert ("no spaces between words" in caplog.text) == warns
 
 
+def test_ter_follows_a_tokenizer_that_names_the_script(tmp_path):
+    study = load(tmp_path, BASE, {"corpus": {"target": "tgt"}, "bleu": {"tokenizer": "zh"}})
+    assert text_metrics(study.scoring)["ter"].sentence_score("我想去北京", ["我想去上海"]).score == 40
+
+
+@pytest.mark.parametrize(
+    ("moses", "bleu", "warning"),
+    [
+        ("{strip_diacritics: [en]}", "{}", "will write en without diacritics"),
+        ("{lowercase: true}", "{lowercase: true}", "chrF will compare"),
+        ("{lowercase: true}", "{lowercase: true, chrf_lowercase: false}", None),
+    ],
+)
+def test_references_that_no_output_can_equal_get_a_warning(tmp_path, caplog, moses, bleu, warning):
+    text = f"study: s\ncorpus: {{source: de, target: en, synthetic: {{}}}}\nbleu: {bleu}\n"
+    check_files(load(tmp_path, text + f"subwords: {{algorithm: subword_nmt, moses: {moses}}}"))
+    assert warning in caplog.text if warning else not caplog.text
+
+
 def test_diacritics_of_another_language_get_a_warning(tmp_path, caplog):
     text = "study: s\ncorpus: {source: de, target: en, synthetic: {}}\n"
     check_files(

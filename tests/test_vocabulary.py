@@ -95,3 +95,21 @@ def test_a_name_that_moses_cannot_know_gets_a_warning(tmp_path, caplog, name):
 @pytest.mark.parametrize("gap", "\t\f\u0085\u200b")
 def test_a_control_character_keeps_two_words_apart(gap):
     assert Tokeniser(Moses(normalise_punctuation=True), "en").words(f"good{gap}day") == ["good", "day"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "He left. She came. Fine.",
+        "Cats, dogs etc. are here.",
+        "Ask Mr. Smith of the U.S. Army.",
+        "It is No. 5, he said no. Then he left... And so?",
+    ],
+)
+def test_a_lower_case_output_is_read_back_as_the_model_wrote_it(tmp_path, line):
+    write_lines(tmp_path / "text", [line] * 3)
+    vocabulary, _ = learned(tmp_path, [tmp_path / "text"] * 2, ("en", "de"), moses=Moses(lowercase=True))
+    written = vocabulary.encode(line)
+    assert UNK not in written
+    assert vocabulary.encode_translation(vocabulary.decode(written)) == written
+    assert vocabulary.encode_translation(line) == written

@@ -8,15 +8,18 @@ import zipfile
 from itertools import product
 
 import pytest
+from fairseq.data.indexed_dataset import MMapIndexedDataset
 
-from amortized_nmt.corpus.text import count_lines, read_lines
+from amortized_nmt.corpus.subwords import Vocabulary
+from amortized_nmt.corpus.text import count_lines, read_lines, write_lines
 from amortized_nmt.report.build import build_report
 from amortized_nmt.stored.atomic import read_json, write_json
 from amortized_nmt.stored.model_folder import read_description
+from amortized_nmt.stored.nbest import read_nbest
 from amortized_nmt.stored.tables import read_tsv
 from amortized_nmt.systems import SYSTEMS
 from tiny import ROOT, assert_refused, command
-from workflows import rules_run, run, scores_in
+from workflows import change_config, rules_run, run, scores_in
 
 
 def test_the_promised_files_line_up(results):
@@ -265,3 +268,30 @@ def test_a_bad_corpus_stops_before_training(corpus, tmp_path, file, addition, me
     assert_refused(done, message)
     assert "rule train_teacher" not in done.stderr
     assert not list(tmp_path.glob("results/*/corpus/train.*"))
+
+
+def test_with_moses_the_students_learn_the_winners_own_tokens(tmp_path):
+    assert command("amortized-nmt", "init", tmp_path, "--preset", "smoke").returncode == 0
+    sides = {"de": "Er geht {0}. Sie kommt {0}.", "en": "He leaves {0}. She comes {0}."}
+    for language, pattern in sides.items():
+        write_lines(tmp_path / f"c.{language}", (pattern.format(number) for number in range(200)))
+    settings = {
+        "corpus": {
+            "source": "de",
+            "target": "en",
+            "train": ["c.de", "c.en"],
+            "hold_out": {"valid": 5, "test": 5},
+        },
+        "subwords": {"algorithm": "subword_nmt", "size": 300, "moses": {"lowercase": True}},
+        "bleu": {"lowercase": True, "chrf_lowercase": True},
+        "pseudo_corpus": {"shards": 1},
+    }
+    change_config(tmp_path, lambda config: config.update(settings))
+    results = tmp_path / "results" / "smoke"
+    assert "binarize_pseudo_corpus" in rules_run(run(tmp_path, "results/smoke/work/binary/seed1/beam"))
+    (lists,) = results.glob("work/nbest/seed1/train.*/forward.*")
+    winners = [candidates[0].tokens for candidates in read_nbest(lists)]
+    learned = MMapIndexedDataset(str(results / "work" / "binary" / "seed1" / "beam" / "train.de-en.en"))
+    assert [learned[number].tolist()[:-1] for number in range(len(learned))] == winners
+    vocabulary = Vocabulary(results / "corpus" / "vocabulary.json", "en")
+    assert list(map(vocabulary.encode, read_lines(results / "pseudo" / "seed1" / "beam.txt"))) != winners

@@ -26,7 +26,8 @@ class LanguageTerm:
         """Without the weight."""
         if not self.reads_ids:
             translations = [
-                self.model.vocabulary.encode(self.forward.vocabulary.decode(each)) for each in translations
+                self.model.vocabulary.encode_translation(self.forward.vocabulary.decode(each))
+                for each in translations
             ]
         self._require_positions(translations)
         return forced_scores(self.model.network, [[]] * len(translations), translations)

@@ -35,7 +35,8 @@ class ModelText:
         return self.source_vocabulary.encode_up_to(self.description.max_length, lines, name, first_line)
 
     def encode_translations(self, lines: Iterable[str], name: str, first_line: int = 1) -> list[Tokens]:
-        return self.vocabulary.encode_up_to(length_cap(self.description.max_length), lines, name, first_line)
+        limit = length_cap(self.description.max_length)
+        return self.vocabulary.encode_up_to(limit, lines, name, first_line, translations=True)
 
     def shares_vocabulary(self, other: "ModelText") -> bool:
         """In every language that both have."""

@@ -101,6 +101,17 @@ class DictionaryCodec:
     def encode(self, line: str) -> Tokens:
         return [self._ids.get(piece, UNK) for piece in self.segment(line)]
 
+    def encode_translation(self, line: str) -> Tokens:
+        """A model's own lower-case output has lost the capitals by which Moses split its training text."""
+        if not (self._tokeniser and self._tokeniser.settings.lowercase and line.islower()):
+            return self.encode(line)
+        words = self._tokeniser.words(line)
+        known = {
+            word for word in words if len(own := self.segmenter.split(word)) == 1 and own[0] in self._ids
+        }
+        pieces = self.segmenter.split(" ".join(self._tokeniser.with_stops_apart(words, known)))
+        return [self._ids.get(piece, UNK) for piece in pieces]
+
     def decode(self, tokens: Sequence[int]) -> str:
         pieces = (self.pieces[token] for token in tokens)
         text = self.segmenter.join([piece for piece in pieces if piece in self._ids]).replace("\n", " ")

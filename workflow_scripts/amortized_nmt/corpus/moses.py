@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Container
 
 from sacremoses import MosesDetokenizer, MosesPunctNormalizer, MosesTokenizer
 
@@ -18,6 +19,7 @@ class Tokeniser:
         code = code or short_code(language)
         self._normaliser = MosesPunctNormalizer(code)
         self._tokeniser, self._detokeniser = MosesTokenizer(code), MosesDetokenizer(code)
+        self._prefixes = {each.lower() for each in self._tokeniser.NONBREAKING_PREFIXES}
 
     def words(self, line: str) -> list[str]:
         settings = self.settings
@@ -32,6 +34,18 @@ class Tokeniser:
             words[-1:] = words[-1][:-1], "."  # Moses' own script splits a line's last one, even of "U.S."
         # Last, since the case of the next word says whether a full stop ends a sentence.
         return [word.lower() for word in words] if settings.lowercase else words
+
+    def with_stops_apart(self, words: list[str], whole: Container[str]) -> list[str]:
+        """Of lower-case text, in which no capital shows a sentence's end. `whole` has known abbreviations."""
+        parted = []
+        for word, following in zip(words, [*words[1:], ""], strict=False):
+            stem = word.removesuffix(".")
+            if f"{stem} #numeric_only#" in self._prefixes:  # No. 5
+                is_short = following[:1].isdigit()
+            else:
+                is_short = "." in stem or stem in self._prefixes or word in whole
+            parted += [word] if is_short or stem in (word, "") else [stem, "."]
+        return parted
 
     def text(self, words: list[str]) -> str:
         return self._detokeniser.detokenize(words, unescape=self.settings.escape)

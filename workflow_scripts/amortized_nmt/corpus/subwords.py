@@ -32,6 +32,12 @@ class Vocabulary:
     def encode(self, line: str) -> Tokens:
         return self.codec.encode(line.strip())
 
+    def encode_translation(self, line: str) -> Tokens:
+        """Of a line that a model may have written."""
+        if isinstance(self.codec, PieceCodec):
+            return self.encode(line)
+        return self.codec.encode_translation(line.strip())
+
     def decode(self, tokens: Sequence[int]) -> str:
         if not tokens:
             return ""
@@ -40,9 +46,11 @@ class Vocabulary:
         # In the form that our reader gives, so that sacrebleu scores a written file as we do.
         return _LEADING_BLANKS.sub("", text).rstrip()
 
-    def encode_up_to(self, limit: int, lines: Iterable[str], name: str, first_line: int = 1) -> list[Tokens]:
+    def encode_up_to(
+        self, limit: int, lines: Iterable[str], name: str, first_line: int = 1, translations: bool = False
+    ) -> list[Tokens]:
         """Encode lines, cutting any that is longer than `limit` subwords, with a warning."""
-        encoded = [self.encode(line) for line in lines]
+        encoded = list(map(self.encode_translation if translations else self.encode, lines))
         for number, tokens in enumerate(encoded, first_line):
             if len(tokens) > limit:
                 log.warning(

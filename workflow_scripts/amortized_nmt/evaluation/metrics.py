@@ -61,7 +61,7 @@ def chrf_metric(settings: BleuForLanguage, references: list[str] | None = None, 
 def text_metrics(settings: BleuForLanguage, references: list[str] | None = None) -> dict[str, Metric]:
     """TER is sacrebleu's default, which ignores case. Where words have no spaces, a Han character is one."""
     name = without_variant(settings.language)
-    unspaced = TOKENIZERS_BY_LONG_NAME.get(name, name) in ("zh", "ja", "ja-mecab")
+    unspaced = bool({TOKENIZERS_BY_LONG_NAME.get(name, name), settings.tokenizer} & {"zh", "ja", "ja-mecab"})
     return {
         "bleu": bleu_metric(settings, references),
         "chrf": chrf_metric(settings, references),

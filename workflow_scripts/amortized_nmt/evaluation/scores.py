@@ -44,6 +44,7 @@ def write_scores(
     intervals: Path,
     comparisons: Path,
     given: Sequence[str] = (),
+    learned_in_lower_case: bool = False,
 ) -> None:
     """Rows come in the order of `rewards`, which also has the references.
 
@@ -60,7 +61,7 @@ def write_scores(
             elif habit := habit_estimate(counts, samples):
                 found[cell][name] = habit
     for record in checkpoints:
-        signature = read_json(record)["signature"]
+        signature = read_json(record)["signature"] + "|case:lc" * learned_in_lower_case
         for cell, path in by_cell(path for path in learned if path.parts[-4] == record.stem).items():
             values = numpy.array([100 * float(row["score"]) for row in read_tsv(path)])
             found[cell][record.stem] = mean_estimate(values, samples)._replace(signature=signature)

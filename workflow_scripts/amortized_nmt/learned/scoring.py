@@ -19,11 +19,12 @@ def score_translations(
     translations: list[Path],
     scores: list[Path],
     device: str = "auto",
+    lowercase: bool = False,
 ) -> None:
     """Writes a file of `scores` for each of `translations`, on the library's own scale."""
     pairs = list(read_pairs(sources, references))
     systems = {
-        output: (file, _read_triples(pairs, references, file))
+        output: (file, _read_triples(pairs, references, file, lowercase))
         for file, output in zip(translations, scores, strict=True)
     }
     checkpoint = read_record(metric, record).model_dump(mode="json")
@@ -38,6 +39,12 @@ def score_translations(
         write_tsv(output, ["score"], ([score_of[triple]] for triple in triples))
 
 
-def _read_triples(pairs: list[tuple[str, str]], references: Path, translations: Path) -> list[Triple]:
+def _read_triples(
+    pairs: list[tuple[str, str]], references: Path, translations: Path, lowercase: bool
+) -> list[Triple]:
     lines = [line for line, _ in read_pairs(translations, references)]
-    return [Triple(source, line, reference) for (source, reference), line in zip(pairs, lines, strict=True)]
+    case = str.lower if lowercase else str
+    return [
+        Triple(source, case(line), case(reference))
+        for (source, reference), line in zip(pairs, lines, strict=True)
+    ]

@@ -1,6 +1,6 @@
 """From stored n-best lists to one translation a line. No model is needed, so a new γ is cheap."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +12,21 @@ from amortized_nmt.tokens import Candidate
 
 
 def gather(
-    nbest: list[Path], sources: Path, subwords: Path, tuned: list[Path], text: Path, language: str = ""
+    nbest: list[Path],
+    sources: Path,
+    subwords: Path,
+    tuned: list[Path],
+    text: Path,
+    language: str = "",
+    ids: Sequence[Path] = (),
 ) -> None:
     """The winners of all shards, in the order given. Without a `tuned` file, the beam's own first."""
     vocabulary = Vocabulary(subwords, language)
     winners = _winners(nbest, sources, vocabulary, tuned)
     write_lines(text, (vocabulary.decode(winner.tokens) for winner in winners))
+    for path in ids:
+        winners = _winners(nbest, sources, vocabulary, tuned)
+        write_lines(path, (" ".join(map(str, winner.tokens)) for winner in winners))
 
 
 def select(

@@ -74,8 +74,12 @@ def tuning_note(results: Results) -> str:
 
 
 def signatures_note(results: Results, metrics: Iterable[str]) -> str:
-    signed = (metric for metric in metrics if metric in results.signatures)
-    return " ".join(f"{METRIC_NAMES[metric]}: {results.signatures[metric]}." for metric in signed)
+    signed = {metric: results.signatures[metric] for metric in metrics if metric in results.signatures}
+    by_characters = "tok:char" in results.signatures.get("bleu", "") and "asian:no" in signed.get("ter", "")
+    return joined(
+        *(f"{METRIC_NAMES[metric]}: {signature}." for metric, signature in signed.items()),
+        "TER counts what spaces separate, so it means little in a script without them." * by_characters,
+    )
 
 
 def learned_metrics_off_note(*studies: Results) -> str:

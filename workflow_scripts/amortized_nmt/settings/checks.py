@@ -25,12 +25,28 @@ def check_files(study: Study) -> None:
         log.warning(
             f"warning: subwords.moses.strip_diacritics: {language} is neither the source nor the target"
         )
-    lower = writes_lower_case(study.given_models["forward"]) if study.teachers else moses and moses.lowercase
+    if moses and study.corpus.target in moses.strip_diacritics:
+        log.warning(
+            f"warning: subwords.moses.strip_diacritics: the models will write {study.corpus.target} without "
+            "diacritics, and lose score for each one in the references"
+        )
+    lower = models_write_lower_case(study)
     if lower and "lowercase" not in study.bleu.model_fields_set:
         raise UserError(
             "this study's models write lower case, and BLEU would compare that with cased references: "
             "set `bleu: {lowercase: true, chrf_lowercase: true}`, or `lowercase: false` if you mean it"
         )
+    if lower and study.bleu.lowercase and "chrf_lowercase" not in study.bleu.model_fields_set:
+        log.warning(
+            "warning: this study's models write lower case, and chrF will compare that with cased "
+            "references: set bleu.chrf_lowercase to true, or to false if you mean it"
+        )
+
+
+def models_write_lower_case(study: Study) -> bool:
+    if study.teachers:
+        return writes_lower_case(study.given_models["forward"])
+    return bool(study.subwords.moses and study.subwords.moses.lowercase)
 
 
 def _check_given_models(study: Study) -> None:

@@ -10,7 +10,7 @@ from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.errors import UserError
 from amortized_nmt.progress import Progress, log
 from amortized_nmt.stored.atomic import publishing
-from amortized_nmt.tokens import EOS
+from amortized_nmt.tokens import EOS, Tokens
 
 
 def binarize(texts: list[Path], languages: list[str], subwords: Path, max_length: int, data: Path) -> None:
@@ -36,13 +36,17 @@ def binarize_language(texts: list[Path], language: str, subwords: Path, max_leng
         _write_side(texts, language, subwords, max_length, draft / "train")
 
 
+def _ids_in(line: str) -> Tokens:
+    return list(map(int, line.split()))
+
+
 def _write_side(texts: list[Path], language: str, subwords: Path, max_length: int, prefix: Path) -> int:
     """Only text that was not cleaned for it can be past `max_length`. It is cut, so that no pair is lost."""
     vocabulary, progress = Vocabulary(subwords, language), Progress(f"lines of {language}", total=None)
     builder = indexed_dataset.make_builder(f"{prefix}.bin", "mmap", len(vocabulary))
     for text in texts:
         cut = 0
-        for tokens in map(vocabulary.encode, read_lines(text)):
+        for tokens in map(_ids_in if text.name.endswith(".txt.ids") else vocabulary.encode, read_lines(text)):
             builder.add_item(torch.tensor([*tokens[:max_length], EOS]))
             cut += len(tokens) > max_length
             progress.advance()
