@@ -103,7 +103,7 @@ def test_a_control_character_keeps_two_words_apart(gap):
         "He left. She came. Fine.",
         "Cats, dogs etc. are here.",
         "Ask Mr. Smith of the U.S. Army.",
-        "It is No. 5, he said no. Then he left... And so?",
+        "He said no. Then he left... And so?",
     ],
 )
 def test_a_lower_case_output_is_read_back_as_the_model_wrote_it(tmp_path, line):

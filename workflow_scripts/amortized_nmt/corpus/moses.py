@@ -38,12 +38,9 @@ class Tokeniser:
     def with_stops_apart(self, words: list[str], whole: Container[str]) -> list[str]:
         """Of lower-case text, in which no capital shows a sentence's end. `whole` has known abbreviations."""
         parted = []
-        for word, following in zip(words, [*words[1:], ""], strict=False):
+        for word in words:
             stem = word.removesuffix(".")
-            if f"{stem} #numeric_only#" in self._prefixes:  # No. 5
-                is_short = following[:1].isdigit()
-            else:
-                is_short = "." in stem or stem in self._prefixes or word in whole
+            is_short = "." in stem or stem in self._prefixes or word in whole
             parted += [word] if is_short or stem in (word, "") else [stem, "."]
         return parted
 
