@@ -8,7 +8,7 @@ import math
 import os
 import random
 import unittest
-from itertools import product
+from itertools import chain, product
 from unittest import mock
 
 import torch
@@ -209,6 +209,32 @@ class Shortcuts(unittest.TestCase):
             )
         self.assertEqual(results[0][0], results[1][0])
         self.assertEqual([size for _, size in results], [12, 2])
+
+    def test_a_source_that_may_not_fit_the_budget_alone_gets_a_warning(self):
+        form, _, (network, _) = pair(1, ENGINES[0])
+        network.spare_bytes = 2e6
+        with self.assertNoLogs("amortized_nmt"):
+            beam_search(network, random_sentences(form, [3]), 7, cap=cap)
+        with self.assertLogs("amortized_nmt") as logged:
+            beam_search(network, random_sentences(form, [90]), 7, cap=cap)
+        self.assertIn("one source alone may take more", logged.output[0])
+
+    @unittest.skipUnless("c" in ENGINES, "int8 is the compiled kernels'")
+    def test_int8_scores_do_not_depend_on_the_batch(self):
+        for width in (128, 160):  # heads that fill whole vectors, and heads that torch attends with
+            form = Form(300, 300, width, 4, 192, 2)
+            weights = [random_weights(form, seed, 3) for seed in (0, 1)]
+            weights[1]["decoder.layers.1.final_layer_norm.bias"][5] += 20  # so that a level is coarse
+            forward, reverse = (Network(each, 4, False, dtype=torch.int8) for each in weights)
+            sources = random_sentences(form, [1, 2, 3] * 60 + list(range(4, 24)))
+            together, apart = (
+                nbest_lists(forward, reverse, sources, 10, tokens, cap=cap, prune_at=1.3)
+                for tokens in (None, 60)
+            )
+            for ours, theirs in zip(chain(*together), chain(*apart), strict=True):
+                self.assertEqual(ours.tokens, theirs.tokens)
+                if not (ours.partial or theirs.partial):
+                    self.assertAlmostEqual(ours.reverse, theirs.reverse, delta=1e-3)
 
     @unittest.skipUnless("c" in ENGINES, "only the compiled kernels fold")
     @mock.patch.multiple(folding, LEAST_BEAM=2, LEAST_WIDTH=SMALL.width)

@@ -15,7 +15,9 @@ from amortized_nmt.planning.forecast import Sample
 from amortized_nmt.search.devices import DTYPES, choose_precision, device_name
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.rerank import nbest_lists
+from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.schema import Study
+from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.tokens import PAD, Tokens
 from amortized_nmt.training.launch import build_trainer
 from amortized_nmt.training.task import Job, Task
@@ -34,6 +36,8 @@ def time_sample(
 
     def untrained(teacher: str) -> tuple[Any, Network]:
         form, step = study.teacher(teacher).model, -1 if teacher == "reverse" else 1
+        if study.teachers:
+            form = Architecture(**read_description(study.given_models[teacher]).architecture)
         languages, unused = [study.corpus.source, study.corpus.target][::step], Path()
         shared = (training, study.bleu_into(languages[1]), study.cleaning.max_length, 1, unused, unused)
         trainer = build_trainer(Job(data, valid[::step], subwords, languages, form, *shared, device), Task)[0]

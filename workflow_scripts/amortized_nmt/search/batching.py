@@ -71,7 +71,7 @@ def _batches(order: Sequence[int], sizes: Sequence[int], room: Callable[[int], f
     batch: list[int] = []
     largest = 0
     for index in order:
-        if batch and len(batch) + 1 > room(max(largest, sizes[index])):
+        if len(batch) + 1 > room(max(largest, sizes[index])) and batch:  # asked of a lone item too, to warn
             yield batch
             batch, largest = [], 0
         batch.append(index)

@@ -3,11 +3,13 @@
 import math
 import os
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import torch
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.process import peak_memory
+from amortized_nmt.progress import log
 from amortized_nmt.search.kernels import SHEET
 from amortized_nmt.search.network import Network
 from amortized_nmt.tokens import length_cap
@@ -49,19 +51,37 @@ def _token_bytes(network: Network) -> tuple[int, int]:
     return stored * network.dtype.itemsize, passing * network.dtype.itemsize
 
 
+def _output_bytes(network: Network, beam: int) -> int:
+    """What the output layer's blocks take, however small the batch, beyond what is always set aside."""
+    blocks = 4 * max(network.output_block_rows, beam)
+    if network.kernels:
+        blocks = 2 * network.kernels.block_rows * torch.get_num_threads()
+    return max(0, 4 * blocks * network.output.shape[1] - _LEAST_SPARE) * (network.device.type == "cpu")
+
+
+@cache  # once for each beam
+def _warn_of_long_source(beam: int) -> None:
+    log.warning(
+        f"warning: with a beam of {beam:,}, one source alone may take more than the memory budget. "
+        "To be sure of it, raise the budget, or use a narrower beam or shorter sources"
+    )
+
+
 def searches_that_fit(network: Network, beam: int) -> Callable[[int], float]:
     """From a source's padded length times the beam. No beams share a prefix, and all run to the cap."""
     stored, passing = _token_bytes(network)
     # Two matrices a layer, of at most half the width in columns, and one's padding.
     folded = stored * (network.width + SHEET) // 2 * network.folds(beam)
+    spare = network.spare_bytes - _output_bytes(network, beam)
 
     def most(size: int) -> float:
         length = size // beam
         nodes = beam * (length_cap(length) + 4) + 32
         # Twice, since a tree is copied when it is compacted. Then a tree's masks.
-        return network.spare_bytes / (
-            2 * stored * (nodes + length) + passing * max(beam, length) + 8 * beam * nodes + folded
-        )
+        each = 2 * stored * (nodes + length) + passing * max(beam, length) + 8 * beam * nodes + folded
+        if each > spare:
+            _warn_of_long_source(beam)
+        return spare / each
 
     return most
 

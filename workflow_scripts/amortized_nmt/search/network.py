@@ -75,7 +75,7 @@ class Network:
     ) -> None:
         """int8 is that of the kernels' products. All else is then in fp32."""
         int8, dtype = dtype == torch.int8, torch.float32 if dtype == torch.int8 else dtype
-        self.heads, self.pre_norm = heads, pre_norm
+        self.heads, self.pre_norm, self._is_int8 = heads, pre_norm, int8
         self.device, self.dtype = torch.device(device), dtype
         self.kernels = kernels if self.device.type == "cpu" and dtype == torch.float32 else None
         assert self.kernels or not int8
@@ -262,6 +262,11 @@ class Network:
 
     def attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """In torch: (sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
+        if self._is_int8:  # fp32's rounding depends on the padding, and quantising would magnify it
+            return self._attend(queries.double(), keys_values.double(), mask.double()).float()
+        return self._attend(queries, keys_values, mask)
+
+    def _attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         by_head = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
         with sdpa_kernel(_GPU_ATTENTION) if queries.is_cuda else nullcontext():

@@ -37,6 +37,7 @@ from amortized_nmt.search.sublayers import Sublayer
 from amortized_nmt.tokens import PAD, Candidate, Tokens
 
 _STAGES = (0, 0.5, 0.75, 1)  # shares of the source after which candidates are dropped
+_LEAST_STAGED_LENGTH = 8  # a stage of one position sums in another order, which int8 magnifies
 _BATCH_FACTOR = 2  # a stage has a part of each sentence
 _MARGIN = 1e-3  # nats of reward, times 1 + γ: more than fp32's rounding, so that it decides nothing
 
@@ -186,7 +187,8 @@ class _Contest:
         earlier = _EarlierStages(network, len(self.wanted), len(self.rows), length)
         previous, positions = shifted(self.wanted), network.positions(length)
         alive = torch.arange(len(self.rows), device=network.device)
-        for stage in starmap(slice, pairwise(sorted({round(share * length) for share in _STAGES}))):
+        shares = _STAGES if length >= _LEAST_STAGED_LENGTH else (0, 1)
+        for stage in starmap(slice, pairwise(sorted({round(share * length) for share in shares}))):
             rows = self.rows[alive]
             states = network.decode(previous[:, stage], positions[stage], encoded, earlier.attend, rows)
             terms = _upper_bounds(network, states, rows, self.few[:, stage])
