@@ -202,6 +202,7 @@ bleu:
   source_tokenizer: null          # the same for the reverse teacher's validation
   lowercase: false
   chrf_lowercase: false
+  ter_normalised: false           # splits off punctuation, for references that are tokenised
 
 evaluation:
   bootstrap_samples: 1000         # behind each interval

@@ -3,7 +3,7 @@
 
 use rule binarize as binarize_pseudo_corpus with:
     input:
-        texts=[PSEUDO_SOURCE, PSEUDO_IDS if USES_MOSES else PSEUDO],
+        texts=[PSEUDO_SOURCE, PSEUDO_IDS if KEEPS_IDS else PSEUDO],
         subwords=SUBWORDS,
     output:
         directory(PSEUDO_BINARY),

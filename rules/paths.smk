@@ -36,7 +36,8 @@ VOCABULARY_NAME = model_folder.VOCABULARY if STUDY.subwords.algorithm == "subwor
 if STUDY.teachers:
     VOCABULARY_NAME = model_folder.vocabulary_file(GIVEN["forward"]).name
 LEARNED_IN_LOWER_CASE = STUDY.bleu.lowercase and models_write_lower_case(STUDY)
-USES_MOSES = bool(model_folder.text_steps(GIVEN["forward"]).get("moses") if STUDY.teachers else STUDY.subwords.moses)
+# Moses splits its own detokenised text otherwise, and BPE may merge a word into a piece that a dictionary lacks.
+KEEPS_IDS = VOCABULARY_NAME == model_folder.VOCABULARY
 
 
 def model(name, seed="{seed}"):
@@ -80,7 +81,7 @@ SHARDS = shards_of("train", STUDY.pseudo_corpus.shards)
 HAS_MONOLINGUAL = bool(STUDY.corpus.monolingual)
 MONOLINGUAL_SHARDS = shards_of("monolingual", HAS_MONOLINGUAL * (STUDY.pseudo_corpus.monolingual_shards or len(SHARDS)))
 PSEUDO = f"{RESULTS}/pseudo/seed{{seed}}/{{system}}.txt"
-PSEUDO_IDS = f"{PSEUDO}.ids"  # Moses does not split its own detokenised text as it was
+PSEUDO_IDS = f"{PSEUDO}.ids"
 PSEUDO_SOURCE = f"{RESULTS}/pseudo/seed{{seed}}/source.txt"
 PSEUDO_BINARY = f"{WORK}/binary/seed{{seed}}/{{system}}"
 

@@ -37,7 +37,7 @@ rule gather:
         subwords=SUBWORDS,
     output:
         text=PSEUDO,
-        ids=[PSEUDO_IDS] * USES_MOSES,
+        ids=[PSEUDO_IDS] * KEEPS_IDS,
     log:
         f"{LOGS}/gather.{{system}}.seed{{seed}}.log",
     benchmark:

@@ -63,6 +63,6 @@ pseudo_corpus:
   precision: auto  # the device's fastest. Tuning and test sets stay in fp32
   shards: 8
 
-bleu: {lowercase: true, chrf_lowercase: true}
+bleu: {lowercase: true, chrf_lowercase: true, ter_normalised: true}  # TEDX dev2012 is tokenised already
 
 evaluation: {published: iwslt14_de_en, bucket_width: 20}

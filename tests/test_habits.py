@@ -32,3 +32,10 @@ def test_nothing_to_count_gives_no_figure_and_no_interval():
     assert habit_estimate(numpy.zeros((3, 2), int), 50) is None
     assert habit_estimate(numpy.array([[1, 4], [0, 0]]), 50)[:2] == (0.25, None)
     assert set(habit_estimate(numpy.array([[1, 4], [0, 1]]), 50).resamples) == {0, 0.2, 0.25}
+
+
+def test_a_copy_counts_though_the_model_read_it_without_diacritics():
+    lines = [("O țară lângă Brașov", "a tara near brasov", "A country near Brașov")]
+    stripping = BleuForLanguage(language="en", source_lacks_diacritics=True)
+    assert habit_counts(lines, stripping)["copy_rate"].tolist() == [[1, 4]]
+    assert habit_counts(lines, ENGLISH)["copy_rate"].tolist() == [[0, 4]]

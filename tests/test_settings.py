@@ -95,6 +95,15 @@ def test_bleu_warns_of_references_that_it_cannot_split(tmp_path, caplog, target,
     assert ("no spaces between words" in caplog.text) == warns
 
 
+def test_scoring_has_what_no_model_trains_on(tmp_path):
+    moses = {"algorithm": "subword_nmt", "moses": {"strip_diacritics": ["de"]}}
+    plain = load(tmp_path, BASE)
+    changed = load(tmp_path, BASE, {"subwords": moses, "bleu": {"ter_normalised": True}})
+    assert changed.scoring.source_lacks_diacritics and changed.bleu_into("en") == plain.bleu_into("en")
+    ters = [text_metrics(each.scoring)["ter"] for each in (plain, changed)]
+    assert [ter.sentence_score("yes, so", ["Yes , so"]).score > 0 for ter in ters] == [True, False]
+
+
 def test_ter_follows_a_tokenizer_that_names_the_script(tmp_path):
     study = load(tmp_path, BASE, {"corpus": {"target": "tgt"}, "bleu": {"tokenizer": "zh"}})
     assert text_metrics(study.scoring)["ter"].sentence_score("我想去北京", ["我想去上海"]).score == 40

@@ -113,3 +113,8 @@ def test_a_lower_case_output_is_read_back_as_the_model_wrote_it(tmp_path, line):
     assert UNK not in written
     assert vocabulary.encode_translation(vocabulary.decode(written)) == written
     assert vocabulary.encode_translation(line) == written
+
+
+def test_no_mark_of_a_split_hyphen_reaches_the_text():
+    tokeniser = Tokeniser(Moses(split_hyphens=True), "en")
+    assert tokeniser.text(["well", "@-@", "@-@", "known", "we@-@", "it"]) == "well-- known we- it"

@@ -101,16 +101,17 @@ class DictionaryCodec:
     def encode(self, line: str) -> Tokens:
         return [self._ids.get(piece, UNK) for piece in self.segment(line)]
 
-    def encode_translation(self, line: str) -> Tokens:
+    def segment_translation(self, line: str) -> list[str]:
         """A model's own lower-case output has lost the capitals by which Moses split its training text."""
         if not (self._tokeniser and self._tokeniser.settings.lowercase and line.islower()):
-            return self.encode(line)
+            return self.segment(line)
         words = self._tokeniser.words(line)
-        known = {
-            word for word in words if len(own := self.segmenter.split(word)) == 1 and own[0] in self._ids
-        }
-        pieces = self.segmenter.split(" ".join(self._tokeniser.with_stops_apart(words, known)))
-        return [self._ids.get(piece, UNK) for piece in pieces]
+        pieces = {word: self.segmenter.split(word) for word in words if word.endswith(".")}
+        known = {word for word, own in pieces.items() if len(own) == 1 and own[0] in self._ids}
+        return self.segmenter.split(" ".join(self._tokeniser.with_stops_apart(words, known)))
+
+    def encode_translation(self, line: str) -> Tokens:
+        return [self._ids.get(piece, UNK) for piece in self.segment_translation(line)]
 
     def decode(self, tokens: Sequence[int]) -> str:
         pieces = (self.pieces[token] for token in tokens)

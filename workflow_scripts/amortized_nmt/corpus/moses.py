@@ -1,15 +1,13 @@
 """Moses' tokenisation and its inverse, for vocabularies that were learned on such text."""
 
-import re
 import unicodedata
 from collections.abc import Container
 
 from sacremoses import MosesDetokenizer, MosesPunctNormalizer, MosesTokenizer
 
 from amortized_nmt.corpus.languages import short_code
+from amortized_nmt.corpus.text import without_diacritics
 from amortized_nmt.settings.subwords import Moses
-
-_DIACRITICS = re.compile("[\u0300-\u036f]")
 
 
 class Tokeniser:
@@ -28,7 +26,7 @@ class Tokeniser:
             if not line.isprintable():  # Moses leaves a space for each, where sacremoses would join the words
                 line = "".join(" " if unicodedata.category(each)[0] == "C" else each for each in line)
         if self._strips:
-            line = unicodedata.normalize("NFC", _DIACRITICS.sub("", unicodedata.normalize("NFD", line)))
+            line = without_diacritics(line)
         words = self._tokeniser.tokenize(line, settings.split_hyphens, escape=settings.escape)
         if words and words[-1].endswith(".") and words[-1].strip(".") and not words[-1].endswith(".."):
             words[-1:] = words[-1][:-1], "."  # Moses' own script splits a line's last one, even of "U.S."
@@ -45,4 +43,6 @@ class Tokeniser:
         return parted
 
     def text(self, words: list[str]) -> str:
-        return self._detokeniser.detokenize(words, unescape=self.settings.escape)
+        text = self._detokeniser.detokenize(words, unescape=self.settings.escape)
+        # Moses leaves one that a model has repeated, or set after half a word.
+        return text.replace("@-@", "-") if self.settings.split_hyphens else text

@@ -32,8 +32,13 @@ class Vocabulary:
     def encode(self, line: str) -> Tokens:
         return self.codec.encode(line.strip())
 
-    def encode_translation(self, line: str) -> Tokens:
+    def segment_translation(self, line: str) -> list[str]:
         """Of a line that a model may have written."""
+        if isinstance(self.codec, PieceCodec):
+            return self.segment(line)
+        return self.codec.segment_translation(line.strip())
+
+    def encode_translation(self, line: str) -> Tokens:
         if isinstance(self.codec, PieceCodec):
             return self.encode(line)
         return self.codec.encode_translation(line.strip())

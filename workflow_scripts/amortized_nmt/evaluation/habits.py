@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy
 
+from amortized_nmt.corpus.text import without_diacritics
 from amortized_nmt.evaluation.bootstrap import resampled
 from amortized_nmt.evaluation.estimates import Estimate
 from amortized_nmt.evaluation.lengths import repeats
@@ -19,10 +20,12 @@ def habit_counts(lines: Iterable[tuple[str, str, str]], bleu: BleuForLanguage) -
     Words are BLEU's, in any case. A word that the reference also takes from the source is no copy.
     """
     tokenise, rows = bleu_metric(bleu).tokenizer, []
+    as_read = without_diacritics if bleu.source_lacks_diacritics else str
     for texts in lines:
         source, output, reference = (tokenise(text.lower()).split() for text in texts)
-        foreign = {word for word in set(source) - set(reference) if any(map(str.isalpha, word))}
-        copied, again = sum(word in foreign for word in output), repeats(output)
+        foreign = set(map(as_read, source)) - set(map(as_read, reference))
+        copied = sum(as_read(word) in foreign and any(map(str.isalpha, word)) for word in output)
+        again = repeats(output)
         rows.append([(copied, len(output)), (len(output), len(reference)), (sum(again), len(again))])
     return dict(zip(HABITS, numpy.array(rows).swapaxes(0, 1), strict=True))
 

@@ -55,7 +55,7 @@ def write_lengths(
             if cell.split == sources.stem:
                 files[cell.system].append(path)
         for system, paths in (files | {REFERENCE: [references]}).items():
-            seeds = [list(map(target_words.segment, read_lines(path))) for path in paths]
+            seeds = [list(map(target_words.segment_translation, read_lines(path))) for path in paths]
             for bucket in range(1, BUCKETS + 1):
                 outputs = [seed[line] for seed in seeds for line in members[bucket]]
                 bounds = (bucket - 1) * step + 1, bucket * step if bucket < BUCKETS else None

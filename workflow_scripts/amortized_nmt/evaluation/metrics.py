@@ -66,7 +66,9 @@ def text_metrics(settings: BleuForLanguage, references: list[str] | None = None)
         "bleu": bleu_metric(settings, references),
         "chrf": chrf_metric(settings, references),
         "ter": TER(
-            normalized=unspaced, asian_support=unspaced, references=[references] if references else None
+            normalized=unspaced or settings.ter_normalised,
+            asian_support=unspaced,
+            references=[references] if references else None,
         ),
     }
 

@@ -25,6 +25,9 @@ class Bleu(Section):
     source_tokenizer: Tokenizer | None = None
     lowercase: bool = False
     chrf_lowercase: bool = False
+    ter_normalised: bool = Field(
+        default=False, exclude_if=lambda on: not on
+    )  # earlier summaries stay current
 
 
 class BleuForLanguage(Section):
@@ -34,6 +37,8 @@ class BleuForLanguage(Section):
     tokenizer: Tokenizer | None = None
     lowercase: bool = False
     chrf_lowercase: bool = False
+    ter_normalised: bool = False
+    source_lacks_diacritics: bool = False  # as the models read it
 
 
 class Evaluation(Section):

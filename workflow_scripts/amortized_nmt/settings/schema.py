@@ -347,7 +347,12 @@ class Study(Section):
 
     @property
     def scoring(self) -> BleuForLanguage:
-        """With what only chrF reads, so that a change of that trains nothing."""
+        """With what BLEU does not read, so that a change of that trains nothing."""
+        stripped = self.subwords.moses.strip_diacritics if self.subwords.moses else []
         return self.bleu_into(self.corpus.target).model_copy(
-            update={"chrf_lowercase": self.bleu.chrf_lowercase}
+            update={
+                "chrf_lowercase": self.bleu.chrf_lowercase,
+                "ter_normalised": self.bleu.ter_normalised,
+                "source_lacks_diacritics": self.corpus.source in stripped,
+            }
         )

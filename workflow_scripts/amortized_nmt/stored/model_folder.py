@@ -37,14 +37,9 @@ def vocabulary_file(folder: Path) -> Path:
     return folder / (VOCABULARY if (folder / VOCABULARY).exists() else SUBWORDS)
 
 
-def text_steps(folder: Path) -> dict[str, Any]:
-    """The content of its `vocabulary.json`, if it has one."""
-    path = vocabulary_file(folder)
-    return read_json(path) if path.name == VOCABULARY else {}
-
-
 def writes_lower_case(folder: Path) -> bool:
-    content = text_steps(folder)
+    path = vocabulary_file(folder)
+    content = read_json(path) if path.name == VOCABULARY else {}
     return bool((content.get("moses") or content).get("lowercase"))
 
 
