@@ -113,6 +113,7 @@ def test_the_readmes_results_are_those_of_the_published_studies():
         "multi30k_rl_seeds": r"\[two more seeds\].*",
         "multi30k_students": r"\[Two seeds of all five students\].*\n.*",
         "multi30k_long": r"\[better teachers\].*",
+        "multi30k_long_seeds": r"\[Two further seeds\].*",
         "multi30k_wide": r"\[wider forward teacher\].*",
     }.items():
         (by_study[study],) = re.findall(pattern, results)
