@@ -27,6 +27,7 @@ LM = STUDY.language_model
 REWARD_MODELS = [*TEACHERS, "lm"] if LM else TEACHERS
 BSR = "bsr_lm" if LM else "bsr"  # the decoder whose lists have every term of the reward
 OUTSIDE = STUDY.outside_files
+OUTSIDE_PATHS = [os.path.abspath(path) for files in OUTSIDE.values() for path in files.values()]
 OWN_SYSTEMS = [name for name in STUDY.systems if name not in OUTSIDE]
 EXPORTED_SYSTEMS = [name for name in STUDY.systems if name in EXPORTS]
 LEARNED_METRICS = STUDY.evaluation.learned_metrics

@@ -8,7 +8,7 @@ from amortized_nmt.stored.replacements import Replacements
 def users_files():
     return [
         *(raw_path(file) for _, file in STUDY.corpus.keyed_files() if not file.url),
-        *(os.path.abspath(path) for files in OUTSIDE.values() for path in files.values()),
+        *OUTSIDE_PATHS,
         *(path for name in GIVEN for path in given_files(name)),
         *(path for metric in LEARNED_METRICS for path in checkpoint_files(metric)),
     ]
@@ -18,5 +18,6 @@ async def is_newer_or_replaced(file, moment, is_newer=_IOFile.is_newer):
     return REPLACEMENTS.since(str(file), moment) or await is_newer(file, moment)
 
 
-REPLACEMENTS = Replacements(Path(RESULTS, ".users_files.json"), [] if workflow.remote_exec else users_files())
-_IOFile.is_newer = is_newer_or_replaced
+if not workflow.remote_exec:  # a node runs its job whatever the dates
+    REPLACEMENTS = Replacements(Path(RESULTS, ".users_files.json"), users_files())
+    _IOFile.is_newer = is_newer_or_replaced

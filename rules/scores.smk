@@ -136,7 +136,7 @@ rule summary:
     input:
         references=REFERENCES,
         inputs=corpus_files(),
-        outside=[os.path.abspath(path) for files in OUTSIDE.values() for path in files.values()],
+        outside=OUTSIDE_PATHS,
         cleaning=CLEANING_COUNTS,
         monolingual=[MONOLINGUAL_COUNTS] * HAS_MONOLINGUAL,
         overlaps=OVERLAPS,

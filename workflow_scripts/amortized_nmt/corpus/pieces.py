@@ -40,6 +40,8 @@ class PieceCodec:
     def encode(self, line: str) -> Tokens:
         return self._processor.encode(line.replace(_SPACE_MARK, _STAND_IN))
 
+    segment_translation, encode_translation = segment, encode  # it splits a model's own text like any other
+
     def decode(self, tokens: Sequence[int]) -> str:
         return self._processor.decode(list(tokens)).replace(_STAND_IN, _SPACE_MARK)
 

@@ -34,13 +34,9 @@ class Vocabulary:
 
     def segment_translation(self, line: str) -> list[str]:
         """Of a line that a model may have written."""
-        if isinstance(self.codec, PieceCodec):
-            return self.segment(line)
         return self.codec.segment_translation(line.strip())
 
     def encode_translation(self, line: str) -> Tokens:
-        if isinstance(self.codec, PieceCodec):
-            return self.encode(line)
         return self.codec.encode_translation(line.strip())
 
     def decode(self, tokens: Sequence[int]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from amortized_nmt.corpus.subwords import Vocabulary
-from amortized_nmt.corpus.text import count_lines, write_lines
+from amortized_nmt.corpus.text import count_lines, write_lines, writing_pairs
 from amortized_nmt.stored.nbest import pack_chunk, read_header, read_winners, require_sentences, write_nbest
 from amortized_nmt.stored.tuned import read_tuned
 from amortized_nmt.tokens import Candidate
@@ -23,10 +23,12 @@ def gather(
     """The winners of all shards, in the order given. Without a `tuned` file, the beam's own first."""
     vocabulary = Vocabulary(subwords, language)
     winners = _winners(nbest, sources, vocabulary, tuned)
-    write_lines(text, (vocabulary.decode(winner.tokens) for winner in winners))
-    for path in ids:
-        winners = _winners(nbest, sources, vocabulary, tuned)
-        write_lines(path, (" ".join(map(str, winner.tokens)) for winner in winners))
+    if not ids:
+        write_lines(text, (vocabulary.decode(winner.tokens) for winner in winners))
+        return
+    with writing_pairs(text, ids[0]) as write:
+        for winner in winners:
+            write((vocabulary.decode(winner.tokens), " ".join(map(str, winner.tokens))))
 
 
 def select(

@@ -53,10 +53,13 @@ def _token_bytes(network: Network) -> tuple[int, int]:
 
 def _output_bytes(network: Network, beam: int) -> int:
     """What the output layer's blocks take, however small the batch, beyond what is always set aside."""
-    blocks = 4 * max(network.output_block_rows, beam)
+    if network.device.type != "cpu":
+        return 0  # `output_block_rows` follows the budget there
     if network.kernels:
-        blocks = 2 * network.kernels.block_rows * torch.get_num_threads()
-    return max(0, 4 * blocks * network.output.shape[1] - _LEAST_SPARE) * (network.device.type == "cpu")
+        rows = 2 * network.kernels.block_rows * torch.get_num_threads()
+    else:
+        rows = 4 * max(network.output_block_rows, beam)
+    return max(0, 4 * rows * network.output.shape[1] - _LEAST_SPARE)
 
 
 @cache  # once for each beam

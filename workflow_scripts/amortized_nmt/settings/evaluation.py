@@ -25,9 +25,8 @@ class Bleu(Section):
     source_tokenizer: Tokenizer | None = None
     lowercase: bool = False
     chrf_lowercase: bool = False
-    ter_normalised: bool = Field(
-        default=False, exclude_if=lambda on: not on
-    )  # earlier summaries stay current
+    # It is left out while off, so that the summary of an earlier study stays current.
+    ter_normalised: bool = Field(default=False, exclude_if=lambda on: not on)
 
 
 class BleuForLanguage(Section):

@@ -37,6 +37,6 @@ def state_rows(model: Any, sources: Tensor, prefixes: Tensor, packed: bool = Fal
     """The decoder's last states, (rows, width). `packed` is our faster pass, in place of the model's own."""
     if _keeps_padding(prefixes):
         return padded_states(model, sources, prefixes).flatten(0, 1)
-    if packed and prefixes.is_cpu:
+    if packed and prefixes.is_cpu:  # a GPU gets here only as the unpadded reference of its tests
         return packed_rows(model, sources, prefixes)
     return model(sources, (sources != PAD).sum(dim=1), prefixes, features_only=True)[0][prefixes != PAD]

@@ -73,22 +73,22 @@ def _read_table(document: Document, languages: Languages, is_csv: bool) -> Itera
                 "sentence? To ignore further cells, give `columns` by number",
             )
         if titles and layout.pair_column is not None and any(cells):
-            stated = stated_pair(
-                titles[layout.pair_column], "".join(cells[layout.pair_column :][:1]), languages
-            )
+            stated = stated_pair(titles[layout.pair_column], _cell(cells, layout.pair_column), languages)
             if not stated:
                 raise document.mistake(number, f"has no pair of languages in column {layout.pair_column + 1}")
-            own = [cells[column] if column < len(cells) else None for column in layout.columns]
+            own = _cell(cells, source), _cell(cells, target)
             sides = languages.find(stated, document.name, number)
             yield Record(number, *(None if side is None else own[side] for side in sides))
         elif len(cells) > max(source, target):
             yield Record(number, cells[source], cells[target])
         elif any(cells):
-            yield Record(
-                number, *(cells[column] if column < len(cells) else None for column in layout.columns)
-            )
+            yield Record(number, _cell(cells, source), _cell(cells, target))
         else:
             yield Record(number, "", "")
+
+
+def _cell(cells: list[str], column: int) -> str | None:
+    return cells[column] if column < len(cells) else None
 
 
 def _dialects(document: Document, sample: list[str], is_csv: bool) -> Iterator[Dialect]:
