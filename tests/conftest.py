@@ -35,7 +35,7 @@ def kernels(request):
     loaded = load_kernels(name)
     assert loaded, "run `make setup`"
     torch.set_num_threads(threads)
-    loaded.instructions = name
+    loaded.instructions, loaded.pairs_inputs = name, threads == 1  # both kinds of product, on any processor
     yield loaded
     torch.set_num_threads(1)
 

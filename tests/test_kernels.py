@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -41,12 +42,56 @@ def test_products(kernels, rows, inputs, outputs):
     assert_close(kernels.linear(states, packed, onto=torch.ones(2, rows, outputs)), exact + 1)
 
 
+def packed_as(kernels, paired, *arguments, **options):
+    with mock.patch.object(kernels, "pairs_inputs", paired):
+        return kernels.pack(*arguments, **options)
+
+
+@given(st.integers(0, 110), st.sampled_from([64, 80, 512]), st.sampled_from([5, 64, 100, 192]))
+def test_paired_products(kernels, rows, inputs, outputs):
+    states, weight, bias = normal(rows, inputs), normal(outputs, inputs) / inputs**0.5, normal(outputs)
+    packed, plain = (packed_as(kernels, paired, weight, bias) for paired in (True, False))
+    exact, whole = states.double() @ weight.double().T + bias, kernels.linear(states, packed)
+    assert_close(whole, exact)
+    assert_close(kernels.linear(states, packed, relu=True), exact.relu())
+    assert_close(kernels.linear(states, packed, onto=torch.ones(rows, outputs)), exact + 1)
+    assert torch.equal(packed.weight(), weight)
+    assert torch.equal(kernels.linear(states[rows // 3 :], packed), whole[rows // 3 :])
+    assert torch.equal(kernels.linear(states, plain), whole) == (rows == 0)
+
+
+UNEVEN = {
+    "even": lambda rows: rows,
+    "rows of very different sizes": lambda rows: rows * torch.logspace(-9, 9, len(rows))[:, None],
+    "one large input": lambda rows: rows.index_fill(1, torch.tensor([7]), 300),
+    "far from 0": lambda rows: rows + 1,
+}
+
+
+@pytest.mark.parametrize("of_weights", UNEVEN)
+@pytest.mark.parametrize("of_states", UNEVEN)
+def test_paired_products_round_about_as_plain_ones_do(kernels, of_states, of_weights):
+    states, weight = UNEVEN[of_states](normal(50, 512)), UNEVEN[of_weights](normal(128, 512)) / 1000
+    exact, sizes = states.double() @ weight.double().T, states.norm(dim=1)[:, None] * weight.norm(dim=1)
+    for paired in (False, True):
+        found = kernels.linear(states, packed_as(kernels, paired, weight, torch.zeros(128)))
+        assert ((found - exact) / sizes).square().mean().sqrt() < 5 * torch.finfo().eps
+
+
+def test_a_paired_product_of_zeros_is_the_bias_and_a_nan_stays_in_its_row(kernels):
+    states, weight, bias = normal(14, 64), normal(64, 64), normal(64)
+    states[0], weight[3], states[5, 9], states[6, 2] = 0, 0, math.nan, math.inf
+    found = kernels.linear(states, packed_as(kernels, True, weight, bias))
+    assert torch.equal(found[0], bias) and (found[:5, 3] == bias[3]).all()
+    assert found.isfinite().sum(dim=1).tolist() == [64] * 5 + [0, 0] + [64] * 7
+
+
 @given(st.integers(1, 110), st.sampled_from([48, 64, 512]), st.sampled_from([0, 1, 2.5, 9]), st.booleans())
 def test_skipping_a_relus_zeros_changes_no_bit(kernels, rows, inputs, threshold, int8):
     states, weight, bias = (normal(rows, inputs) - threshold).relu(), normal(300, inputs), normal(300)
 
     def products(**options):
-        layer = kernels.pack(weight, bias, int8, **options)
+        layer = packed_as(kernels, False, weight, bias, int8, **options)
         ways = {}, {"relu": True}, {"onto": normal(rows, 300)}
         return torch.stack([kernels.linear(states, layer, **way) for way in ways])
 
@@ -64,7 +109,7 @@ def test_a_wide_layer_skips_zeros_in_stretches_with_the_same_bits(kernels, rows,
     """At the lower threshold, there are too few zeros for any other sparse product."""
     states, weight, bias = (normal(rows, inputs) - threshold).relu(), normal(300, inputs), normal(300)
     states[0], states[1] = 0, 1
-    dense, sparse = (kernels.pack(weight, bias, follows_relu=each) for each in (False, True))
+    dense, sparse = (packed_as(kernels, False, weight, bias, follows_relu=each) for each in (False, True))
     before, residual = kernels.skipped_weights, normal(rows, 300)
     assert torch.equal(*(kernels.linear(states, each, relu=True) for each in (dense, sparse)))
     assert torch.equal(*(kernels.linear(states, each, onto=residual.clone()) for each in (dense, sparse)))

@@ -13,21 +13,23 @@ from torch.nn import functional
 PLAIN, RELU, ADD = range(3)
 SHEET = 64  # an output layer has a multiple of this many outputs
 FEW = 31  # the tokens whose logits `upper_bounds` takes one by one
+LEAST_PAIRED = 64  # inputs of a layer that gains by c/paired.h
 _KEY_TYPES = torch.float32, torch.int64, torch.int64, torch.float32, torch.int32
 
 
 class Packed:
-    """A layer's weights in the order that the kernels read them. Only int8 has scales and totals."""
+    """A layer's weights in the order that the kernels read them. C's `Layer` says what each tensor is."""
 
     def __init__(self, inputs: int, outputs: int, follows_relu: bool, *tensors: Tensor | None) -> None:
         self.inputs, self.outputs, self._tensors = inputs, outputs, tensors
-        self._fields = struct(*tensors, inputs, outputs, follows_relu)  # C's `Layer`
+        self._fields = struct(*tensors, inputs, outputs, follows_relu)
         self.address = ctypes.addressof(self._fields)
 
     def weight(self) -> Tensor:
         """(outputs, inputs), in fp32. Of int8, it is the rounded one."""
-        panels, _, scales, *_ = self._tensors
+        panels, _, scales, *_, sizes = self._tensors
         assert panels is not None
+        scales = sizes if scales is None else scales
         rows = panels.transpose(1, 2).flatten(0, 1).flatten(1)
         return (rows if scales is None else rows * scales[:, None])[: self.outputs].contiguous()
 
@@ -60,6 +62,7 @@ class Kernels:
             ctypes.c_int.in_dll(self._library, name).value
             for name in ("panel_columns", "block_rows", "share_rows", "lanes")
         )
+        self.pairs_inputs = bool(self._library.has_spare_adders())
         self._shared_weights = 0
 
     @property
@@ -97,12 +100,15 @@ class Kernels:
         weight, bias = functional.pad(weight, (0, 0, 0, spare)), functional.pad(bias, (0, spare)).contiguous()
         first = norm or (None, None)
         if not int8 or inputs % self.lanes:
-            panels = weight.unflatten(0, (-1, self.panel)).transpose(1, 2).contiguous()
-            return Packed(inputs, outputs, follows_relu, panels, bias, None, None, *first)
+            pairs = self.pairs_inputs and inputs >= LEAST_PAIRED and not (follows_relu or inputs % self.lanes)
+            columns = 2 * self.lanes if pairs else self.panel
+            panels = weight.unflatten(0, (-1, columns)).transpose(1, 2).contiguous()
+            panels, sizes, totals = _paired(panels) if pairs else (panels, None, None)
+            return Packed(inputs, outputs, follows_relu, panels, bias, None, totals, *first, sizes)
         scales = weight.abs().amax(dim=1).clamp_(min=1e-30) / 127
         levels = (weight / scales[:, None]).round_()
         panels = levels.to(torch.int8).reshape(-1, self.lanes, inputs // 4, 4).transpose(1, 2).contiguous()
-        return Packed(inputs, outputs, follows_relu, panels, bias, scales, levels.sum(dim=1), *first)
+        return Packed(inputs, outputs, follows_relu, panels, bias, scales, levels.sum(dim=1), *first, None)
 
     def linear(self, states: Tensor, layer: Packed, relu: bool = False, onto: Tensor | None = None) -> Tensor:
         """With `onto`, the product is added to it in place."""
@@ -224,6 +230,13 @@ class Kernels:
         assert states.shape[-1] == width and width % self.lanes == 0 and states.dtype == torch.float32
         self.call("layer_norm", states.contiguous(), scale, shift, out, states.numel() // width, width)
         return out
+
+
+def _paired(panels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights, sizes and totals of a paired `Layer`. Sizes are powers of two, so no weight is rounded."""
+    sizes = panels.square().mean(dim=1, keepdim=True).clamp_(min=1e-30).log2_().div_(2).round_().exp2_()
+    panels = panels / sizes
+    return panels, sizes.flatten(), (panels[:, ::2] * panels[:, 1::2]).sum(dim=1).flatten()
 
 
 def _words(*arguments: Tensor | int | None) -> list[int]:

@@ -3,6 +3,8 @@
    Each part uses only those above it. */
 #include "vectors.h"
 #include "amx.h"
+#include "layer.h"
+#include "paired.h"
 #include "products.h"
 #include "sparse.h"
 #include "stretches.h"

@@ -1,27 +1,4 @@
 /* A block of rows times a panel of weights, in fp32 and int8, after any norm. */
-#define TILE_ROWS 6
-#define BYTE_ROWS (LANES == 16 ? 6 : 4) /* of an int8 tile, which needs spare registers */
-#define TILE_VECTORS (LANES / 4) /* a tile's sums fill three quarters of the registers */
-#define PANEL (TILE_VECTORS * LANES)
-#define BLOCK_ROWS (HAS_AMX ? 64 : 48) /* that pass by one panel of weights while it is in cache */
-
-enum { PLAIN, RELU, ADD };
-
-/* In fp32, `weights` is (outputs / PANEL, inputs, PANEL) and `scales` is null. In int8 it is (outputs / LANES,
-   inputs / 4, LANES, 4), with each output's scale in `scales` and the sum of its weights in `totals`.
-   With `norm_scale`, inputs pass through a layer norm first. */
-typedef struct {
-    const void *weights;
-    const float *bias, *scales, *totals, *norm_scale, *norm_shift;
-    count inputs, outputs, follows_relu;
-} Layer;
-
-/* At most BLOCK_ROWS rows, as a layer reads them: floats, or bytes with x ≈ step · byte + low. */
-typedef struct {
-    const void *in;
-    count rows;
-    float steps[BLOCK_ROWS], lows[BLOCK_ROWS];
-} Inputs;
 
 /* Each step is taken for all rows before the next, so that the processor has work that need not wait. */
 static void normalise(const float *in, const float *scale, const float *shift, float *out, count rows, count width) {
@@ -86,6 +63,7 @@ static void prepare(Inputs *block, const Layer *p, const float *in, count rows, 
     block->rows = rows;
     if (p->norm_scale) normalise(in, p->norm_scale, p->norm_shift, normalised, rows, p->inputs), in = normalised;
     if (p->scales) quantise(in, (uint8_t *)room, block, p->inputs), in = room;
+    if (p->sizes) pair_up(in, room, block, p->inputs), in = room;
     block->in = in;
     if (suits_amx(p, block)) configure_amx();
 }
@@ -245,5 +223,6 @@ static void strip(const Layer *p, const Inputs *block, count column, float *out,
         else if (finish == RELU) amx_strip(p, block, column, out, stride, RELU);
         else amx_strip(p, block, column, out, stride, ADD);
     } else if (p->scales) TILES(byte_tile, BYTE_ROWS)
+    else if (p->sizes) paired_strip(p, block, column, out, stride, finish);
     else float_strip(p, block, column, out, stride, finish);
 }
