@@ -29,11 +29,11 @@ lint: $(INSTALLED)
 
 setup: $(INSTALLED)
 
-# uv installs all but torch: pip 24.1 and later refuse omegaconf 2.0.6, which fairseq needs.
+# An older uv installs all but torch: pip 24.1 and uv 0.14 refuse omegaconf 2.0.6, which fairseq needs.
 $(INSTALLED): envs/requirements.txt pyproject.toml $(wildcard workflow_scripts/amortized_nmt/search/c/*)
 	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("This needs Python 3.11: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv $(TORCH)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check 'uv<0.14' $(TORCH)
 	$(UV_PIP) --requirements envs/requirements.txt --editable . --reinstall-package amortized-nmt
 	$(BIN)/python -m compileall -q workflow_scripts
 	touch $@

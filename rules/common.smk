@@ -69,6 +69,7 @@ PYTHON = '"$AMORTIZED_NMT_PYTHON"'
 if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
     os.environ.update(AMORTIZED_NMT_REQUIREMENTS=str(Path(workflow.basedir, "envs", "requirements.txt")))
     PYTHON = f"env PYTHONPATH={lend_package(Path('.snakemake', 'package'))} python"
+executor.mend()
 if workflow.remote_exec:
     os.environ[SCHEDULED_VARIABLE] = "1"
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # a user's request for a checkpoint reaches this process too
@@ -82,8 +83,6 @@ onstart:
             slurm.check_partitions(STUDY.slurm)
             slurm.check_paths(map(Path, [".", workflow.basedir, *(workflow.overwrite_configfiles or [])]))
             controller.take_over(Path(STATE, "controllers"), workflow.scheduler._executor.run_uuid, STUDY)
-        executor.outlast_outages()
-    resume.keep_results(Path(STATE), unconfirmed_outputs)
     stamp_earlier_tuning(Path(GAMMA_STAMP), Path(TUNED))
     if not REMOVED_SETS_RECORD.exists():
         write_json(REMOVED_SETS_RECORD, REMOVED_SETS)

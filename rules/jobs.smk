@@ -40,8 +40,9 @@ def job(name, *arguments):
 def needs(size, stage, **more):
     """A job's resources. `stage` is its row in the table of costs."""
     gpus, memory_mb, minutes = SIZES[size]
+    on_gpu_node = gpus and (RESOURCES.device != "cpu" or SLURM.request_gpus)
     gpus *= RESOURCES.device != "cpu" if SLURM.request_gpus is None else SLURM.request_gpus
-    partition = SLURM.partition if gpus else SLURM.cpu_partition or SLURM.partition
+    partition = SLURM.partition if on_gpu_node else SLURM.cpu_partition or SLURM.partition
 
     def limits():
         with mistakes_reported():
@@ -52,7 +53,7 @@ def needs(size, stage, **more):
         "slurm_account": SLURM.account,
         "qos": SLURM.qos,
         "gpu_model": gpus and SLURM.gpu_type,
-        "constraint": gpus and SLURM.constraint,
+        "constraint": on_gpu_node and SLURM.constraint,
     }
     return {
         "gpu": gpus,

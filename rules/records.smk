@@ -78,9 +78,11 @@ def record_settings_of(job):
 
 def plan_and_check_records(plan=workflow._build_dag):
     """No hook of Snakemake's would do: none runs when there is nothing to be done."""
+    is_real = workflow.executor_plugin and not workflow.dryrun
+    if is_real:  # first, since a dead controller's job may end after it has been planned again
+        resume.keep_results(Path(STATE), unconfirmed_outputs)
     plan()
     dag = workflow.dag
-    is_real = workflow.executor_plugin and not workflow.dryrun
     if is_real:
         REPLACEMENTS.save()
     unrecorded = [

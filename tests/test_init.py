@@ -178,7 +178,7 @@ def test_mistakes_leave_no_folder(tmp_path):
         ({"train": [table]}, "name the languages"),
         ({"train": [pair[:1]], "source": "de", "target": "en"}, "as a pair"),
         ({"train": [pair, [*table, saved(tmp_path, "d.tsv", table[0].read_text())]]}, "repeat the option"),
-        ({"train": [pair + table]}, "For more, repeat it"),
+        ({"train": [pair + table]}, "a sentence has one reference"),
         ({"train": [[saved(tmp_path, "few.de-en.tsv", "Ja\tYes\n")]]}, "too few different pairs"),
         ({"test": [[saved(tmp_path, "blank.csv", "de,en\nJa,\n")]]}, "--test: no pair"),
         ({"monolingual": pair[1:]}, "in the source language"),

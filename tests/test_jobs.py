@@ -1,7 +1,10 @@
 """A job as a process: its GPUs, its lock, its signals, and the result that it keeps."""
 
+import asyncio
 import hashlib
+import logging
 import os
+import re
 import select
 import shutil
 import signal
@@ -10,14 +13,17 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
+from amortized_nmt.cluster import executor
 from amortized_nmt.cluster.slurm import minutes_in
 from amortized_nmt.corpus.subwords import learn_subwords
 from amortized_nmt.corpus.text import write_lines
 from amortized_nmt.planning.forecast import Forecast, Sample
 from amortized_nmt.planning.sample import time_sample
+from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.settings.loading import load_study
 from amortized_nmt.settings.schema import Study
 from amortized_nmt.stored.costs import costs_by_stage, read_attempts, recording_cost
@@ -27,6 +33,7 @@ from amortized_nmt.stored.resume import fingerprint, keep_results, run_resumably
 from amortized_nmt.training.binarize import binarize
 from runs import curves, job_words, same_weights
 from tiny import ROOT, assert_refused, command
+from workflows import change_config, run
 
 HOLD_GPUS = """
 import os, sys
@@ -53,6 +60,15 @@ def test_concurrent_jobs_never_share_a_gpu(tmp_path):
             assert set(pair.stdout.readline().strip().split(",")) == {held[0], "7"}
     with start(4) as greedy:
         assert "training_devices is 4" in greedy.stderr.read()
+
+
+def test_allocations_that_call_their_gpus_alike_do_not_wait_for_each_other(tmp_path, monkeypatch):
+    with ExitStack() as jobs:
+        for allocation in ("7", "8"):
+            monkeypatch.setenv("SLURM_JOB_ID", allocation)
+            job = jobs.enter_context(holding_gpus(tmp_path, "0", 1))
+            jobs.callback(job.kill)
+            assert select.select([job.stdout], [], [], 60)[0] and job.stdout.readline() == "0\n"
 
 
 def test_jobs_that_may_share_take_the_least_busy_gpus(tmp_path):
@@ -272,8 +288,19 @@ def test_a_sample_is_timed_with_a_dictionary_for_each_language(tmp_path, monkeyp
     learn_subwords(texts, study.subwords, vocabulary, ("de", "en"))
     binarize(texts, ["de", "en"], vocabulary, 60, tmp_path / "binary")
     monkeypatch.setattr("amortized_nmt.planning.sample._SECONDS_EACH", 0)
+    clock, delays = iter(range(10**6)), [1000]  # each reading takes a second, and the first search far longer
+
+    def search(*arguments):
+        for _ in range(delays.pop() if delays else 0):
+            next(clock)
+        return nbest_lists(*arguments)
+
+    monkeypatch.setattr(
+        "amortized_nmt.planning.sample.time", SimpleNamespace(perf_counter=lambda: next(clock))
+    )
+    monkeypatch.setattr("amortized_nmt.planning.sample.nbest_lists", search)
     sample = time_sample(study, tmp_path / "binary", texts, texts, vocabulary, "cpu")
-    assert (sample.pairs, sample.source_length, sample.search_seconds["bsr"] > 0) == (48, 6, True)
+    assert (sample.pairs, sample.source_length, set(sample.search_seconds.values())) == (48, 6, {1 / 4})
 
 
 def test_a_forecast_counts_the_reverse_teachers_own_size_and_updates():
@@ -310,6 +337,23 @@ def test_slurms_time_limits(limit, minutes):
 def test_a_job_on_the_cluster_gets_its_controllers_settings_whole(preset):
     study = load_study([preset])
     assert Study.model_validate_json(study.model_dump_json()) == study
+
+
+def test_sacct_naming_who_cancelled_a_job_does_not_hide_its_end():
+    asked = executor._states_or_none_known(r"printf '7|CANCELLED by 1000\n8|RUNNING\n'", logging.getLogger())
+    assert asyncio.run(asked)[0] == {"7": "CANCELLED", "8": "RUNNING"}
+
+
+@pytest.mark.parametrize(
+    ("device", "request_gpus", "wanted"),
+    [("auto", None, "1 gpu a100"), ("cuda", False, "0 gpu a100"), ("cpu", None, "0 cpu")],
+)
+def test_where_training_is_sent(tmp_path, device, request_gpus, wanted):
+    site = {"partition": "gpu", "cpu_partition": "cpu", "constraint": "a100", "request_gpus": request_gpus}
+    shutil.copy(ROOT / "studies" / "smoke.yaml", tmp_path / "config.yaml")
+    change_config(tmp_path, lambda config: config.update(slurm=site, resources={"device": device}))
+    line = re.search(r"resources: .*stage=teachers.*", run(tmp_path, "teachers", "--dry-run").stdout)[0]
+    assert " ".join(re.findall(r"\b(?:gpu|slurm_partition|constraint)=(\w+)", line)) == wanted
 
 
 def test_a_missing_sbatch_is_named(tmp_path, monkeypatch):

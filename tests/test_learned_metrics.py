@@ -20,6 +20,8 @@ from amortized_nmt.learned.environment import install_metrics, overlay_folder, o
 from amortized_nmt.learned.scoring import score_translations
 from amortized_nmt.stored.atomic import read_json, write_json
 from amortized_nmt.stored.tables import read_tsv
+from tiny import ROOT
+from workflows import change_config, rules_run, run
 
 LONG = "the quick brown fox jumps over a lazy dog "
 MARKERS = "a [SEP] dog [CLS] <pad> </s> [UNK] runs"
@@ -143,9 +145,8 @@ def test_signatures_name_the_weights_and_no_path(root, records):
 
     bleurt, comet = (read_json(records[metric]) for metric in METRICS)
     assert bleurt["folder"] == str(root / "bleurt")
-    assert bleurt["signature"].startswith(
-        f"metric:bleurt|folder:bleurt|weights:{checksum('bleurt/pytorch_model.bin')}|bleurt-pytorch:0."
-    )
+    assert bleurt["signature"].startswith("metric:bleurt|folder:bleurt|files:")
+    assert f"|weights:{checksum('bleurt/pytorch_model.bin')}|bleurt-pytorch:0." in bleurt["signature"]
     assert comet["signature"].startswith(
         "metric:comet|hub:tiny/comet|revision:c0ffee42c0ff|"
         f"weights:{checksum('comet/checkpoints/model.ckpt')}|unbabel-comet:2."
@@ -256,8 +257,7 @@ def test_the_overlay_is_installed_once_for_each_set_of_pins(pins, tmp_path):
     install_metrics()
     assert (overlay_folder() / "comet.py").is_file()
     wheel.unlink()
-    install_metrics(tmp_path / "stamp")
-    assert (tmp_path / "stamp").read_text() == f"{overlay_folder().name}\n"
+    install_metrics()
     pins.write_text("tiny==2\n")
     with pytest.raises(UserError, match="cannot install the packages"):
         install_metrics()
@@ -266,5 +266,29 @@ def test_the_overlay_is_installed_once_for_each_set_of_pins(pins, tmp_path):
 def test_an_overlay_that_does_not_import_is_not_kept(pins, tmp_path):
     pins.write_text(f"{write_wheel(tmp_path, ['bleurt_pytorch'])}\n")
     with pytest.raises(UserError, match=r"(?s)do not import.*No module named 'comet'"):
-        install_metrics(tmp_path / "stamp")
-    assert not overlay_folder().exists() and not (tmp_path / "stamp").exists()
+        install_metrics()
+    assert not overlay_folder().exists()
+
+
+def test_a_studys_tables_have_the_scores_times_100_under_a_signature_of_every_file(root, records, tmp_path):
+    checkpoint = shutil.copytree(root / "bleurt", tmp_path / "bleurt")
+    with (checkpoint / "config.json").open("a") as file:
+        file.write("\n")
+    shutil.copy(ROOT / "studies" / "smoke.yaml", tmp_path / "config.yaml")
+    settings = {"systems": ["greedy"], "rerank": {"gamma": 0.5, "beam": 2}}
+    change_config(tmp_path, lambda config: config.update(settings))
+    change_config(tmp_path, lambda config: config.setdefault("evaluation", {}).update(bleurt="bleurt"))
+    assert "learned_metric" in rules_run(run(tmp_path))
+    results = tmp_path / "results" / "smoke"
+    lines = [float(row["score"]) for row in read_tsv(results / "learned/bleurt/seed1/test/greedy.tsv")]
+    (row,) = [
+        row
+        for row in read_tsv(results / "intervals.tsv")
+        if (row["system"], row["split"], row["metric"]) == ("greedy", "test", "bleurt")
+    ]
+    assert float(row["mean"]) == pytest.approx(100 * sum(lines) / len(lines))
+    ours, original = (
+        each.split("|") for each in (row["signature"], read_json(records["bleurt"])["signature"])
+    )
+    assert [each.split(":")[0] for each in ours if each not in original] == ["files"]
+    assert f"BLEURT: {row['signature']}. BLEURT is multiplied" in (results / "tables/main.md").read_text()

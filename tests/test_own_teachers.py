@@ -168,7 +168,7 @@ def test_mistakes_stop_the_study_before_any_training(own, imported, tmp_path):
         ({"reverse": {"model": {"width": 64}}}, "remove `reverse`"),
         ({"cleaning": {"max_length": 200}}, "has 160 learned positions"),
         ({"systems": ["q_ensemble"]}, "a second forward teacher"),
-        ({"external": {"theirs": "absent.txt"}}, "external.theirs: there is no file absent.txt"),
+        ({"external": {"theirs": "absent.txt"}}, f"external.theirs: there is no file {copy}/absent.txt"),
         ({"external": {"theirs": "more.en"}}, "more.en has 100 lines, but set test has 40"),
     ]:
         (copy / "config.yaml").write_text(yaml.safe_dump(config | change))

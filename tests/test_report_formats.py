@@ -23,7 +23,7 @@ SENTENCES = Table("title", "a * and a *", ["sentence"], [[each] for each in AWKW
 
 def compiled(folder, tables):
     """The log, and the text of the pages."""
-    body = "\\clearpage\n".join(map(latex, tables))
+    body = "\\clearpage\n".join(latex(table, f"a_study:{number}") for number, table in enumerate(tables))
     preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}"
     (folder / "all.tex").write_text(f"{preamble}\\begin{{document}}\n{body}\\end{{document}}\n")
     words = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all"]
@@ -63,8 +63,14 @@ def test_every_table_compiles_and_fits_its_page(tmp_path):
         assert shown in text
 
 
+def test_a_label_refers_to_its_tables_first_part(tmp_path):
+    compiled(tmp_path, [SENTENCES, Table("Tall", "", ["number"], [["1"]] * 100), SENTENCES])
+    labels = re.findall(r"newlabel\{tab:a_study:(\d)\}\{\{(\d)\}", (tmp_path / "all.aux").read_text())
+    assert labels == [("0", "1"), ("1", "2"), ("2", "5")]
+
+
 def test_unicode_engines_are_given_the_character():
-    source = latex(Table("γ", "", ["a"], [["γάτα 漢"]]))
+    source = latex(Table("γ", "", ["a"], [["γάτα 漢"]]), "a")
     assert r"\nmtchar{03B3}{γ}\nmtchar{03AC}{ά}" in source
     assert r"\nmtchar{6F22}{漢}" in source
     assert r"\caption{$\gamma$}" in source

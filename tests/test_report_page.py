@@ -22,6 +22,7 @@ def opened(tmp_path_factory):
     texts["rewards"]["greedy"][4320], texts["rewards"]["bsr"][4320] = -100, -1.5
     texts["rewards"]["bsr"][16], texts["rewards"]["kd"][98] = -500, 500
     texts["rewards"]["greedy"][0] = None
+    texts["source"][7999], texts["reference"][7999] = "ΘΑΛΑΣΣΑ, İstanbul", "NASA שיגרה היום טיל חדש."
     study.texts["odd"] = {
         **{"source": AWKWARD, "reference": AWKWARD[::-1], "translations": {"kd": AWKWARD}},
         "source_subwords": list(map(len, AWKWARD)),
@@ -77,6 +78,13 @@ def test_search_finds_a_line_and_marks_its_differences(page):
     page.uncheck("#shown [value=bsr]")
     assert page.locator(".line").count() == 0
     page.check("#shown [value=bsr]")
+
+
+@pytest.mark.parametrize("query", ["ΘΑΛΑΣ", "istanbul"])
+def test_other_scripts_are_found_in_any_case_and_run_their_own_way(page, query):
+    page.fill("#search", query)
+    assert first_line(page)[0] == "line 8000 source"
+    assert page.eval_on_selector_all(".version p", "all => all.slice(0, 2).map(p => p.dir)") == ["ltr", "rtl"]
 
 
 def test_sorting_by_gain_and_paging_by_keyboard(page):

@@ -3,11 +3,12 @@
 import re
 
 import pytest
+from matplotlib.figure import Figure
 
 from amortized_nmt.report import notes
 from amortized_nmt.report.figures.curves import training_curves
 from amortized_nmt.report.figures.passes import quality_against_passes
-from amortized_nmt.report.figures.speed import quality_against_speed
+from amortized_nmt.report.figures.speed import _speed_axis, quality_against_speed
 from amortized_nmt.report.figures.styles import styles_of
 from amortized_nmt.report.paper import DATA_SETS, published_cells
 from amortized_nmt.report.results import read_results
@@ -351,3 +352,18 @@ def test_a_variant_tells_how_its_q_differs_from_the_papers(tmp_path):
     study = StoredStudy(["greedy", "q_references"], seeds=1)
     study.summary["models"][-1]["method"] = {"shares": {"references": 0.2, "bsr": 0.3, "ensemble": 0}}
     assert "also learns from the trajectories of bsr." in decision.main(study.read(tmp_path)).note
+
+
+def test_studies_side_by_side_say_what_makes_their_columns_differ(tmp_path):
+    study = StoredStudy(sentences=12)
+    study.summary["refinement"] = {"passes": 3, "length_beam": 2}
+    tables = studies_tables([study.read(tmp_path)] * 2)
+    assert "its own teachers" in tables["rewards"].note and "its own teachers" not in tables["bleu"].note
+    assert all(fact in tables["bleu"].note for fact in ("12 sentences", "3 passes", "length beam of 2"))
+
+
+@pytest.mark.parametrize("speeds", [[889, 1291], [9000, 11000], [1000], [20, 50], [3, 2000]])
+def test_the_speed_axis_has_two_labels_or_more(speeds):
+    _speed_axis(axes := Figure().subplots(), speeds)
+    low, high = axes.get_xlim()
+    assert 2 <= sum(low <= tick <= high for tick in axes.get_xticks()) <= 7

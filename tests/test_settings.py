@@ -259,7 +259,7 @@ def test_braces_in_a_path_are_refused(tmp_path, change):
 
 @pytest.mark.parametrize("folder", ["nowhere", "~no-such-user"])
 def test_a_missing_corpus_file_is_named(tmp_path, folder):
-    with pytest.raises(UserError, match=rf"corpus\.train: there is no file {folder}/a$"):
+    with pytest.raises(UserError, match=rf"corpus\.train: there is no file /.*/{folder}/a$"):
         require_corpus_files(load(tmp_path, BASE, {"corpus": {"folder": folder}}).corpus)
 
 
@@ -376,3 +376,8 @@ def test_the_papers_grids_override_a_studys_own_choices():
 def test_every_setting_is_documented(page):
     words = set(re.findall(r"\w+", (ROOT / page).read_text()))
     assert [key for key in valid_keys() if key[-1] not in words] == []
+
+
+def test_a_misspelt_block_on_the_command_line_is_not_blamed_on_the_file():
+    with pytest.raises(UserError, match=r"^--config: trainig: no such setting"):
+        load_study([ROOT / "studies" / "smoke.yaml"], {"trainig": {"dropout": 0.1}})

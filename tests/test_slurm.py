@@ -48,6 +48,17 @@ WHILE_SLURM_IS_DOWN = """
 """
 FAULTY_PROGRAMS = {
     **dict.fromkeys(["squeue", "scontrol", "sacct"], WHILE_SLURM_IS_DOWN),
+    # The first job is refused twice, as if the user's share of the queue were full.
+    "sbatch": """
+        case "$*" in *rule_synthesize*)
+            echo >> FOLDER/submissions
+            if [ "$(wc -l < FOLDER/submissions)" -le 2 ]; then
+                echo "sbatch: error: QOSMaxSubmitJobPerUserLimit" >&2
+                exit 1
+            fi
+        esac
+        exec REAL "$@"
+    """,
     # The first shard's job stays in the queue after its work is done.
     "srun": """
         REAL "$@" || exit
@@ -247,6 +258,12 @@ def test_the_controller_kept_its_job_while_slurm_did_not_answer(mishaps):
     assert [job[1] for job in jobs_of("rule_synthesize")] == ["COMPLETED"]
 
 
+def test_a_full_queue_cost_no_attempt(mishaps):
+    assert mishaps.output.read_text().count("the rest wait here for room") == 1
+    assert (mishaps.programs / "submissions").read_text().count("\n") == 3
+    assert jobs_of("rule_synthesize")[0][3] == jobs_of("rule_filter_text")[0][3]  # a retry has more memory
+
+
 def test_a_new_setting_reruns_the_jobs_that_no_controller_saw_end(mishaps):
     assert "no record" not in run(mishaps.folder, *TARGETS, "--dry-run").stderr
     done = run(mishaps.folder, "pseudo_corpus", "--dry-run", "--config", "pseudo_corpus={precision: bf16}")
@@ -270,6 +287,14 @@ def test_a_wrong_partition_is_named_before_any_job(tmp_path):
 
 def test_a_path_that_snakemake_would_misquote_is_refused(tmp_path):
     assert_refused(command("amortized-nmt", "run", new_study(tmp_path / "it's"), *OPTIONS), "an apostrophe")
+
+
+def test_a_controller_that_is_itself_a_job(tmp_path):
+    folder = new_study(tmp_path / "study")
+    words = [str(Path(sys.executable).with_name("amortized-nmt")), "run", str(folder), "data", *OPTIONS]
+    slurm("sbatch", "--wait", "--mem=2G", f"--output={tmp_path / 'log'}", "--wrap", shlex.join(words))
+    assert "has been submitted" in (tmp_path / "log").read_text()
+    assert rules_run(run(folder, "data")) == set()
 
 
 def test_a_job_whose_gpu_is_not_real_fails(mishaps, tmp_path):

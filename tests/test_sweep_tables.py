@@ -1,6 +1,7 @@
 """The tables of minimum risk training, on scores made up so that each cell can be worked out."""
 
 import json
+import statistics
 
 import numpy
 import pytest
@@ -47,8 +48,8 @@ def tables():
             for metric in ("bleu", "chrf++", "gleu"):
                 points[model, "test", passes, metric] = Point(value, value - 2, value + 2, 1)
                 points[model, "valid", passes, metric] = Point(VALID[model], 0, 0, 1)
-                differences[model, "nat", "test", passes, metric] = Difference(passes, -1, 9)
-                differences[model, "nat_mlm", "test", passes, metric] = Difference(-passes, -9, 0)
+                differences[model, "nat", "test", passes, metric] = Difference(passes, -1, 9, 0.5)
+                differences[model, "nat_mlm", "test", passes, metric] = Difference(-passes, -9, 0, None)
     return build_sweep_tables(Sweep(Results(summary, {}, {}, []), points, differences))
 
 
@@ -72,7 +73,8 @@ def test_the_compared_variant_is_chosen_on_validation_and_is_no_control(tables):
     assert table.title.startswith("Gain of nat_drawn ")
     cells = dict(zip(table.header, table.rows[1], strict=True))
     assert cells["BLEU over nat_mlm"] == "-2.00 [-9.00, +0.00]"
-    assert cells["chrF++ over nat"] == "+2.00 [-1.00, +9.00]"
+    assert cells["chrF++ over nat"] == "+2.00 (0.50) [-1.00, +9.00]"
+    assert "apart from the constant risk" in table.note
 
 
 def test_a_difference_is_paired_and_averaged_over_seeds(corpus, tmp_path):
@@ -88,14 +90,18 @@ def test_a_difference_is_paired_and_averaged_over_seeds(corpus, tmp_path):
     given = ["nat", "nat_a"], [1, 2], ["test"], ["nat_a:nat"], [references], files
     write_passes(*given, BleuForLanguage(language="en"), 120, tmp_path / "passes", tmp_path / "controls")
 
-    def gain(rows):
+    def gains(rows):
         bleu = [
             sacrebleu.corpus_bleu([each[row] for row in rows], [[lines[row] for row in rows]]).score
             for each in outputs
         ]
-        return (bleu[2] + bleu[3] - bleu[0] - bleu[1]) / 2
+        return [bleu[2] - bleu[0], bleu[3] - bleu[1]]
+
+    def gain(rows):
+        return statistics.mean(gains(rows))
 
     drawn = sorted(map(gain, numpy.random.default_rng(12345).choice(len(lines), (120, len(lines)))))
     (row,) = [row for row in read_tsv(tmp_path / "controls") if row["metric"] == "bleu"]
     found = [float(row[name]) for name in ("difference", "low", "high")]
     assert found == pytest.approx([gain(range(len(lines))), drawn[3], drawn[-4]])
+    assert float(row["sd_seeds"]) == pytest.approx(statistics.stdev(gains(range(len(lines)))))

@@ -1,4 +1,4 @@
-# The preset `base`, for 100,000 to 3 million pairs, on a GPU. docs/settings.md lists every setting.
+# The preset `base`, for 100,000 to 3 million pairs, on a GPU. `init --preset demo` writes every setting.
 subwords:
   size: 16000
 

@@ -1,4 +1,4 @@
-# The preset `big`, for 3 million pairs or more, on a GPU. docs/settings.md lists every setting.
+# The preset `big`, for 3 million pairs or more, on a GPU. `init --preset demo` writes every setting.
 subwords:
   size: 32000
 

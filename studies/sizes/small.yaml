@@ -1,4 +1,4 @@
-# The preset `small`, for under 100,000 pairs. docs/settings.md lists every setting.
+# The preset `small`, for under 100,000 pairs. `init --preset demo` writes every setting.
 subwords:
   size: 8000
 

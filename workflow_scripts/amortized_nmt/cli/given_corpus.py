@@ -34,7 +34,8 @@ class GivenCorpus:
         for split, parts in splits.items():
             if max(map(len, parts)) > 2:
                 raise UserError(
-                    f"--{split} takes a source and a target file, or one with both. For more, repeat it"
+                    f"--{split} takes a source and a target file, or one with both. "
+                    "Repeat it to add more sentences; a sentence has one reference"
                 )
         every_part = list(chain(*splits.values()))
         for file in chain(*every_part, monolingual):

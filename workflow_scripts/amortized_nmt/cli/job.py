@@ -69,7 +69,6 @@ JOBS = {
     "speed": "evaluation.speed:measure_speeds",
     "adopt_translations": "evaluation.outside:adopt_translations",
     "statistics": "evaluation.statistics:write_statistics",
-    "install_metrics": "learned.environment:install_metrics",
     "fetch_checkpoint": "learned.checkpoints:fetch_checkpoint",
     "learned_metric": "learned.scoring:score_translations",
     "lengths": "evaluation.lengths:write_lengths",

@@ -55,7 +55,8 @@ def own_gpus(count: int, jobs_per_gpu: int = 1) -> Iterator[None]:
         raise UserError(
             f"resources.training_devices is {count}, but the GPUs in sight are {', '.join(names)}"
         )
-    folder = Path(tempfile.gettempdir(), f"amortized-nmt-gpus-{os.getuid()}")
+    # Each of SLURM's allocations has GPUs of its own, which it may well call by the same numbers.
+    folder = Path(tempfile.gettempdir(), f"amortized-nmt-gpus-{os.getuid()}", os.getenv("SLURM_JOB_ID", ""))
     files = {name: folder / quote(name, safe="") for name in names}
     taken: list[str] = []
     with ExitStack() as held:

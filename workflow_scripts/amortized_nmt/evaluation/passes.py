@@ -14,8 +14,8 @@ from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.atomic import read_json
 from amortized_nmt.stored.tables import write_tsv
 
-PASSES_COLUMNS = ["system", "split", "passes", "metric", "mean", "low", "high", "standard_error"]
-CONTROL_COLUMNS = ["system", "control", "split", "passes", "metric", "difference", "low", "high"]
+PASSES_COLUMNS = ["system", "split", "passes", "metric", "mean", "low", "high", "standard_error", "sd_seeds"]
+CONTROL_COLUMNS = ["system", "control", "split", "passes", "metric", "difference", "low", "high", "sd_seeds"]
 
 Key = tuple[str, str, int, str]  # model, split, passes, metric
 
@@ -44,13 +44,17 @@ def write_passes(
         for passes, lines in read_json(path).items():
             for name, metric in metrics[split].items():
                 by_seed[model, split, int(passes), name].append(text_estimate(metric, lines, samples))
-            values = numpy.array([100 * gleu(*pair) for pair in zip(lines, wanted[split], strict=True)])
-            by_seed[model, split, int(passes), "gleu"].append(mean_estimate(values, samples))
-    means = {key: float(numpy.mean([each.value for each in found])) for key, found in by_seed.items()}
+            gleus = numpy.array([100 * gleu(*pair) for pair in zip(lines, wanted[split], strict=True)])
+            by_seed[model, split, int(passes), "gleu"].append(mean_estimate(gleus, samples))
+    values = {key: numpy.array([each.value for each in found]) for key, found in by_seed.items()}
+    means = {key: float(own.mean()) for key, own in values.items()}
     draws = {
         key: numpy.array([each.resamples for each in found]).mean(axis=0) for key, found in by_seed.items()
     }
-    rows = ((*key, mean, *interval(draws[key]), float(draws[key].std(ddof=1))) for key, mean in means.items())
+    rows = (
+        (*key, mean, *interval(draws[key]), _deviation(draws[key]), _deviation(values[key]))
+        for key, mean in means.items()
+    )
     write_tsv(scores, PASSES_COLUMNS, rows)
 
     differences = []
@@ -58,5 +62,10 @@ def write_passes(
         for ours in (key for key in means if key[0] == model):
             theirs = (control, *ours[1:])
             spread = interval(draws[ours] - draws[theirs])  # all share their resamples, so this is paired
-            differences.append((model, *theirs, means[ours] - means[theirs], *spread))
+            over_seeds = _deviation(values[ours] - values[theirs])
+            differences.append((model, *theirs, means[ours] - means[theirs], *spread, over_seeds))
     write_tsv(controls, CONTROL_COLUMNS, differences)
+
+
+def _deviation(values: numpy.ndarray) -> float | None:
+    return float(values.std(ddof=1)) if len(values) > 1 else None

@@ -1,5 +1,6 @@
 """Bring a metric's checkpoint to this machine, and record exactly what it is."""
 
+import hashlib
 from pathlib import Path
 
 from amortized_nmt.errors import UserError
@@ -23,7 +24,9 @@ def fetch_checkpoint(metric: Metric, checkpoint: str, record: Path) -> None:
     if found.revision:
         origin = {"hub": checkpoint, "revision": found.revision[:_SHOWN_DIGITS]}
     else:
-        origin = {"folder": found.folder.name}
+        # No revision vouches for its settings and tokenizer.
+        files = hashlib.sha256("".join(sorted(checksums.values())).encode()).hexdigest()
+        origin = {"folder": found.folder.name, "files": files[:_SHOWN_DIGITS]}
     weights = checksums[found.weights][:_SHOWN_DIGITS]
     facts = {"metric": metric, **origin, "weights": weights, **reply["versions"]}
     signature = "|".join(f"{name}:{value}" for name, value in facts.items())

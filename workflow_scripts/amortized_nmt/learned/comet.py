@@ -1,6 +1,6 @@
 """COMET's regression on source, translation and reference. This runs in the worker.
 
-The library's `predict` would embed a source and a reference again for every system, and starts a
+The library's `predict` would embed a source and a reference again for every seed, and starts a
 Lightning trainer, which takes a SLURM job for distributed training. So its two steps are called directly.
 """
 

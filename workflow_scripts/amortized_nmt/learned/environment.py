@@ -14,7 +14,6 @@ from pathlib import Path
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.packaged import WORKFLOW
 from amortized_nmt.progress import log
-from amortized_nmt.stored.atomic import publishing_text
 from amortized_nmt.stored.locks import locked
 
 PINS = WORKFLOW / "envs" / "metrics.txt"
@@ -44,7 +43,7 @@ def overlay_variables(overlay: Path) -> dict[str, str]:
     }
 
 
-def install_metrics(stamp: Path | None = None) -> None:
+def install_metrics() -> None:
     overlay = overlay_folder()
     if not overlay.is_dir():
         try:
@@ -53,9 +52,6 @@ def install_metrics(stamp: Path | None = None) -> None:
                     _install(overlay)
         except OSError as error:
             raise UserError(f"cannot install BLEURT and COMET in {overlay}: {error.strerror}") from None
-    if stamp:
-        with publishing_text(stamp) as file:
-            print(overlay.name, file=file)
 
 
 def _install(overlay: Path) -> None:

@@ -66,6 +66,7 @@ def time_sample(
 
     def seconds_a_sentence(reverse: Network | None, beam: int) -> float:
         count = 4
+        search(reverse, beam, sources[:1])  # a first call may load libraries or compile kernels
         while (
             seconds := _timed(partial(search, reverse, beam, sources[:count]))
         ) < _SECONDS_EACH / 2 and count < len(sources):

@@ -20,17 +20,17 @@ def build_report(stored: list[Path], page: Path, gallery: Path | None = None) ->
     results = read_results(files)
     sweep = read_sweep(results, files["passes.tsv"], files["controls.tsv"]) if "passes.tsv" in files else None
     sections = sections_of(results, sweep)
-    _write_report(sections, study_page(results, sections), page)
+    _write_report(sections, study_page(results, sections), page, results.summary["study"])
     if gallery:
         write_gallery(sections, page.parent, gallery)
 
 
 def build_comparison(studies: list[Results], page: Path) -> None:
     sections = [Section("Scores", studies_tables(studies))]
-    _write_report(sections, studies_page(studies, sections), page)
+    _write_report(sections, studies_page(studies, sections), page, "studies")
 
 
-def _write_report(sections: list[Section], content: str, page: Path) -> None:
+def _write_report(sections: list[Section], content: str, page: Path, study: str) -> None:
     tables, figures = page.parent / "tables", page.parent / "figures"
     for section in sections:
         for name, table in section.tables.items():
@@ -39,7 +39,7 @@ def _write_report(sections: list[Section], content: str, page: Path) -> None:
                 continue
             table.write_tsv(tables / f"{name}.tsv")
             _write(tables / f"{name}.md", table.markdown().encode())
-            _write(tables / f"{name}.tex", latex(table).encode())
+            _write(tables / f"{name}.tex", latex(table, f"{study}:{name}").encode())
         for name, chart in section.figures.items():
             if chart is None:
                 _remove(figures, name, FIGURE_FORMATS)

@@ -14,7 +14,6 @@ METRIC_NAMES = {
     "reverse_reward": "reverse reward",
     "reward": "reward",
 }
-LEARNED_METRICS = ("bleurt", "comet")
 
 
 def score_cell(

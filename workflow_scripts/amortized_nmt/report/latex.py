@@ -33,7 +33,7 @@ _LONGEST_WORD, _LINES_A_PART = 20, 36
 _PARTS_IN_WAITING = 10  # LaTeX fails when it holds too many floats
 
 
-def latex(table: Table) -> str:
+def latex(table: Table, label: str) -> str:
     """A float cannot break across pages, so a tall table comes in parts."""
     wrapped = {
         column
@@ -49,6 +49,7 @@ def latex(table: Table) -> str:
             r"\begin{table}[htbp]",
             r"\centering\small",
             rf"\caption{{{escape(table.title)}{count}}}",
+            *[rf"\label{{tab:{label}}}"] * (number == 1),
             r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *_tabular(table, rows, wrapped),

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from amortized_nmt.report.cells import LEARNED_METRICS, METRIC_NAMES
+from amortized_nmt.report.cells import METRIC_NAMES
 from amortized_nmt.report.results import Results
+from amortized_nmt.settings.evaluation import LEARNED_METRICS
 from amortized_nmt.systems import DISTILLED_FROM, Q_VARIANTS, system_named
 
 DEVIATIONS_NOTE = (
@@ -70,7 +71,16 @@ def choice_note(results: Results) -> str:
 
 
 def tuning_note(results: Results) -> str:
-    return joined("Mean over seeds.", choice_note(results), "Every cell is at that γ′." * _has_lm(results))
+    return joined(seeds_note(results), choice_note(results), "Every cell is at that γ′." * _has_lm(results))
+
+
+def refinement_note(results: Results) -> str:
+    if not (refinement := results.summary.get("refinement")):
+        return ""
+    return (
+        f"A nat system has a length beam of {refinement['length_beam']}, and "
+        f"{refinement['passes']} passes unless its name ends in their number."
+    )
 
 
 def signatures_note(results: Results, metrics: Iterable[str]) -> str:
@@ -78,6 +88,7 @@ def signatures_note(results: Results, metrics: Iterable[str]) -> str:
     by_characters = "tok:char" in results.signatures.get("bleu", "") and "asian:no" in signed.get("ter", "")
     return joined(
         *(f"{METRIC_NAMES[metric]}: {signature}." for metric, signature in signed.items()),
+        *(f"{METRIC_NAMES[metric]} is multiplied by 100." for metric in LEARNED_METRICS if metric in signed),
         "TER counts what spaces separate, so it means little in a script without them." * by_characters,
     )
 

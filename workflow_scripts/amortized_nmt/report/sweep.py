@@ -19,6 +19,7 @@ class Difference(NamedTuple):
     difference: float
     low: float
     high: float
+    sd_seeds: float | None
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,10 @@ def read_sweep(results: Results, passes: Path, controls: Path) -> Sweep:
     }
     differences = {
         (row["system"], row["control"], row["split"], int(row["passes"]), row["metric"]): Difference(
-            *(float(row[name]) for name in Difference._fields)
+            float(row["difference"]),
+            float(row["low"]),
+            float(row["high"]),
+            float(row["sd_seeds"]) if row.get("sd_seeds") else None,  # an earlier release has no such column
         )
         for row in read_tsv(controls)
     }

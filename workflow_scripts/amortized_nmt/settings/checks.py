@@ -15,7 +15,7 @@ def check_files(study: Study) -> None:
     outside = [(system, path) for system, files in study.outside_files.items() for path in files.values()]
     for system, path in outside:
         if not path.is_file():
-            raise UserError(f"{system.replace('_', '.', 1)}: there is no file {path}")
+            raise UserError(f"{system.replace('_', '.', 1)}: there is no file {path.absolute()}")
     for _, path in [*outside, *study.given_models.items()]:
         if re.search(r"\{.*\}", str(path)):
             raise UserError(f"Snakemake takes the braces in {path} for a wildcard: rename it or link to it")

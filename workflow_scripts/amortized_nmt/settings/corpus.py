@@ -147,4 +147,4 @@ def require_corpus_files(corpus: Corpus) -> None:
     """Snakemake would keep the results of an earlier corpus, since it cannot make them again."""
     for key, file in corpus.keyed_files():
         if (path := corpus.local_path(file)) is not None and not path.is_file():
-            raise UserError(f"corpus.{key}: there is no file {path}")
+            raise UserError(f"corpus.{key}: there is no file {path.absolute()}")

@@ -70,7 +70,10 @@ def validate_study(values: Mapping[str, Any], places: Mapping[Key, str], origin:
     for key, problem in problems.items():
         if _inherited_from(key) in problems:
             continue  # it is reported there
-        place = next((places[key[:end]] for end in range(len(key), 0, -1) if key[:end] in places), origin)
+        around = (places[key[:end]] for end in range(len(key), 0, -1) if key[:end] in places)
+        within = (place for inner, place in places.items() if key and inner[: len(key)] == key)
+        # --config has places for its innermost keys alone.
+        place = places.get(key) or next(chain(within, around), origin)
         messages.append(": ".join(filter(None, [place, ".".join(key), _explain(key, problem)])))
     raise UserError("\n".join(messages))
 

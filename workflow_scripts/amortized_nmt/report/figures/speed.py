@@ -45,6 +45,8 @@ def _speed_axis(axes: Axes, speeds: list[float]) -> None:
         axes.set(xticks=[], xlabel="no system was timed")
         return
     axes.set(xscale="log", xlabel="sentences a second", xlim=(min(speeds) / 1.8, max(speeds) * 1.8))
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if max(speeds) < 300 * min(speeds) else (1,)))
+    spread = max(speeds) / min(speeds)
+    ticks = (1, 2, 3, 5, 7) if spread < 3 else (1, 3) if spread < 300 else (1,)  # in each power of ten
+    axes.xaxis.set_major_locator(LogLocator(subs=ticks))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())

@@ -1,6 +1,7 @@
 // The sentence browser. Only one page of lines is ever in the document, and sentences enter it as text.
 
 const LINES_A_PAGE = 10;
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/gu;
 const byId = (id) => document.getElementById(id);
 const splits = JSON.parse(byId("sentence-data").textContent);
 const hidden = new Set();
@@ -52,8 +53,15 @@ function gain(name, baseline, line) {
   return own === null || base === null ? null : own - base;
 }
 
+/** Lower case gives a final sigma at the end of a query, and a second dot to İ. */
 function folded(text) {
-  return text.normalize("NFC").toLowerCase();
+  return text.normalize("NFC").toLowerCase().replaceAll("ς", "σ").replaceAll("i\u0307", "i");
+}
+
+/** By most of the letters. A browser goes by the first, which may be that of a foreign name. */
+function directionOf(text) {
+  const count = (letters) => text.match(letters)?.length ?? 0;
+  return 2 * count(RIGHT_TO_LEFT) > count(/\p{L}/gu) ? "rtl" : "ltr";
 }
 
 function find() {
@@ -79,7 +87,7 @@ function find() {
 
 function card(name, figures, text, content = text) {
   const heading = element("div", { className: "name" }, element("b", {}, name), ` ${figures}`);
-  const body = text ? element("p", { dir: "auto" }, content) : element("p", { className: "empty" }, "empty");
+  const body = element("p", text ? { dir: directionOf(text) } : { className: "empty" }, text ? content : "empty");
   return element("div", { className: "version" }, heading, body);
 }
 
@@ -120,5 +128,6 @@ byId("shown").addEventListener("change", ({ target }) => {
 byId("page").addEventListener("change", () => showPage(byId("page").valueAsNumber));
 byId("previous").addEventListener("click", () => showPage(byId("page").valueAsNumber - 1));
 byId("next").addEventListener("click", () => showPage(byId("page").valueAsNumber + 1));
+for (const cell of document.querySelectorAll(".prose td:last-child")) cell.dir = directionOf(cell.textContent);
 offer(byId("split"), Object.keys(splits), "test");
 chooseSplit();

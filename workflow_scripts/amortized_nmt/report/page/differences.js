@@ -1,7 +1,7 @@
 // Marks the words in which one sentence differs from another.
 
 // Scripts without spaces go character by character. A token keeps the space after it.
-const SPACELESS = "\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}\\p{sc=Thai}";
+const SPACELESS = "\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}\\p{sc=Thai}\\p{sc=Khmer}\\p{sc=Lao}\\p{sc=Myanmar}";
 const TOKEN = new RegExp(`(?:(?:(?![${SPACELESS}])[\\p{L}\\p{N}\\p{M}])+|[^](?:\\p{M}|\\u200d[^])*)\\s*`, "gu");
 const LARGEST_TABLE = 1e6; // past this, all between the common start and end is marked
 

@@ -3,9 +3,10 @@
 import math
 
 from amortized_nmt.report import notes
-from amortized_nmt.report.cells import LEARNED_METRICS, METRIC_NAMES, score_cell
+from amortized_nmt.report.cells import METRIC_NAMES, score_cell
 from amortized_nmt.report.results import Results
 from amortized_nmt.report.table import Table
+from amortized_nmt.settings.evaluation import LEARNED_METRICS
 from amortized_nmt.systems import Q_VARIANTS
 
 _MAIN_COLUMNS = {  # heading, format, and whether the interval is shown
@@ -49,7 +50,6 @@ def _timed_with(results: Results, system: str, setting: str) -> str:
 
 
 def _main_note(results: Results, has_gap: bool) -> str:
-    refinement = results.summary.get("refinement")
     return notes.joined(
         notes.intervals_note(results),
         notes.reward_note(results),
@@ -57,16 +57,13 @@ def _main_note(results: Results, has_gap: bool) -> str:
         "Gap closed is a system's gain in reward over greedy, as a share of bsr's."
         if has_gap
         else "Gap closed is left out: it needs greedy and bsr, with bsr's reward the higher in every seed.",
-        f"A nat system has a length beam of {refinement['length_beam']}, and "
-        f"{refinement['passes']} passes unless its name ends in their number."
-        if refinement
-        else "",
+        notes.refinement_note(results),
         notes.overlap_note(results),
         notes.unlike_the_paper_note(results),
         notes.unguarded_note(results),
         notes.devices_note(results),
         notes.learned_metrics_off_note(results),
-        notes.signatures_note(results, ["bleu", "chrf"]),
+        notes.signatures_note(results, ["bleu", "chrf", *LEARNED_METRICS]),
     )
 
 

@@ -8,6 +8,7 @@ from amortized_nmt.report.paper import DATA_SETS, PUBLISHED_NOTE, published_cell
 from amortized_nmt.report.results import Results
 from amortized_nmt.report.table import Table
 from amortized_nmt.report.tables.scores import ABLATION_METRICS, DISTILLED, DISTILLED_NOTE
+from amortized_nmt.settings.evaluation import LEARNED_METRICS
 from amortized_nmt.systems import REFERENCE, SYSTEMS
 
 Column = dict[str, str]  # cells by system
@@ -35,7 +36,7 @@ def studies_tables(studies: list[Results]) -> dict[str, Table | None]:
         "rewards": _across(named, "Rewards", ["forward_reward", "reverse_reward"], systems),
         **{
             metric: _across(named, METRIC_NAMES[metric], [metric], systems)
-            for metric in ("bleu", "chrf", "ter", "bleurt", "comet")
+            for metric in ("bleu", "chrf", "ter", *LEARNED_METRICS)
         },
         "distillation": _across(distilled, "kd against kd_beam", ABLATION_METRICS, DISTILLED, DISTILLED_NOTE),
     }
@@ -67,6 +68,8 @@ def _across(
     note = notes.joined(
         explanation,
         notes.DEVIATIONS_NOTE,
+        "Each study's rewards come from its own teachers and subwords, so compare them within a study."
+        * any(metric.endswith("reward") for metric in metrics),
         "A lower TER is better." * ("ter" in metrics),
         *(f"{name}: {_study_note(study, metrics)}" for name, study in scored.items()),
         *(f"{subject} is not scored in {name}." for name in studies if name not in scored),
@@ -77,8 +80,10 @@ def _across(
 
 def _study_note(results: Results, metrics: list[str]) -> str:
     return notes.joined(
+        f"{results.summary['sentences']['test']:,} sentences.",
         notes.seeds_note(results),
         notes.choice_note(results),
+        notes.refinement_note(results),
         published_tuning_note(results),
         notes.overlap_note(results),
         notes.unlike_the_paper_note(results),

@@ -1,7 +1,14 @@
 """The tables of minimum risk training."""
 
-from amortized_nmt.report.notes import intervals_note, joined, overlap_note, seeds_note
-from amortized_nmt.report.sweep import Sweep
+from amortized_nmt.report.notes import (
+    INTERVALS_CAVEAT,
+    intervals_note,
+    joined,
+    overlap_note,
+    seed_deviation_note,
+    seeds_note,
+)
+from amortized_nmt.report.sweep import Difference, Sweep
 from amortized_nmt.report.table import Table
 
 _METRICS = {"bleu": "BLEU", "chrf++": "chrF++", "gleu": "GLEU"}
@@ -43,7 +50,7 @@ def _risks(sweep: Sweep) -> Table:
             rows.append(cells)
     note = joined(
         f"Mean (standard error over {sweep.results.summary['bootstrap_samples']:,} bootstrap resamples of "
-        "the sentences). Bold is within two standard errors of the set's best. "
+        f"the sentences). Bold is within two standard errors of the set's best. Those {INTERVALS_CAVEAT}. "
         f"GLEU is the mean of the sentences'. {_decoding_note(sweep)} {seeds_note(sweep.results)}",
         overlap_note(sweep.results),
     )
@@ -83,20 +90,28 @@ def _control(sweep: Sweep) -> Table:
     columns = [(control, metric) for control in controls for metric in ("bleu", "chrf++")]
     rows = []
     for passes in sweep.curve_passes:
-        found = (sweep.differences[best, control, "test", passes, metric] for control, metric in columns)
-        rows.append([str(passes), *("{:+z.2f} [{:+z.2f}, {:+z.2f}]".format(*each) for each in found)])
+        found = [sweep.differences[best, control, "test", passes, metric] for control, metric in columns]
+        rows.append([str(passes), *map(_gain_cell, found)])
+    has_constant = any(sweep.results.methods[name]["risk"] == "constant" for name in sweep.with_risk)
     fairness = (
         f"{controls[0]} has the same data and schedule of updates, without MRT."
         if len(controls) > 1
         else "No variant at α = 0 has its data and schedule, so a gain may come from the updates alone."
     )
     note = joined(
-        f"{best} is the MRT variant with the best validation BLEU at {sweep.passes} passes. {fairness} "
+        f"{best} is the MRT variant with the best validation BLEU at {sweep.passes} passes"
+        f"{', apart from the constant risk' * has_constant}. {fairness} "
         f"Differences are paired by sentence. {intervals_note(sweep.results)}",
+        seed_deviation_note(sweep.results) * (found[0].sd_seeds is not None),
         overlap_note(sweep.results),
     )
     header = ["passes", *(f"{_METRICS[metric]} over {control}" for control, metric in columns)]
     return Table(f"Gain of {best} on the test set of {name}", note, header, rows)
+
+
+def _gain_cell(gain: Difference) -> str:
+    deviation = "" if gain.sd_seeds is None else f" ({gain.sd_seeds:.2f})"
+    return f"{gain.difference:+z.2f}{deviation} [{gain.low:+z.2f}, {gain.high:+z.2f}]"
 
 
 def _settings(sweep: Sweep) -> Table:
@@ -110,7 +125,7 @@ def _settings(sweep: Sweep) -> Table:
                 model,
                 sweep.results.summary["refinement"]["data"][model],
                 *(str(method.get(knob, "")) if has_risk or knob == "alpha" else "" for knob in knobs),
-                ", ".join(f"{run['selected']['updates']:,}" for run in runs),
+                " / ".join(f"{run['selected']['updates']:,}" for run in runs),
             ]
         )
     header = ["model", "data", *(knob.replace("_", " ") for knob in knobs), "kept update"]
