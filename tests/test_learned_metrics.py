@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -145,8 +146,11 @@ def test_signatures_name_the_weights_and_no_path(root, records):
 
     bleurt, comet = (read_json(records[metric]) for metric in METRICS)
     assert bleurt["folder"] == str(root / "bleurt")
-    assert bleurt["signature"].startswith("metric:bleurt|folder:bleurt|files:")
-    assert f"|weights:{checksum('bleurt/pytorch_model.bin')}|bleurt-pytorch:0." in bleurt["signature"]
+    assert re.match(
+        r"metric:bleurt\|folder:bleurt\|files:[0-9a-f]{12}\|"
+        rf"weights:{checksum('bleurt/pytorch_model.bin')}\|bleurt-pytorch:0\.",
+        bleurt["signature"],
+    )
     assert comet["signature"].startswith(
         "metric:comet|hub:tiny/comet|revision:c0ffee42c0ff|"
         f"weights:{checksum('comet/checkpoints/model.ckpt')}|unbabel-comet:2."

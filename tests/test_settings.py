@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 from itertools import product
+from pathlib import Path
 
 import pytest
 from snakemake.cli import parse_config
@@ -259,7 +260,8 @@ def test_braces_in_a_path_are_refused(tmp_path, change):
 
 @pytest.mark.parametrize("folder", ["nowhere", "~no-such-user"])
 def test_a_missing_corpus_file_is_named(tmp_path, folder):
-    with pytest.raises(UserError, match=rf"corpus\.train: there is no file /.*/{folder}/a$"):
+    path = re.escape(str(Path.cwd() / folder / "a"))
+    with pytest.raises(UserError, match=rf"corpus\.train: there is no file {path}$"):
         require_corpus_files(load(tmp_path, BASE, {"corpus": {"folder": folder}}).corpus)
 
 

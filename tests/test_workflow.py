@@ -191,7 +191,8 @@ def test_snakemakes_own_report_has_a_caption_for_every_item(copy):
 
 
 def test_a_missing_file_is_refused_though_an_earlier_corpus_is_there(study):
-    assert_refused(run(study, "--config", "corpus={more_tests: {odd: [od.de, od.en]}}"), "no file od.de")
+    done = run(study, "--config", "corpus={more_tests: {odd: [od.de, od.en]}}")
+    assert_refused(done, f"no file {study / 'od.de'}")
 
 
 def test_a_missing_tokeniser_stops_before_any_job(study):
