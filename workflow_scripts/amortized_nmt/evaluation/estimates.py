@@ -40,7 +40,11 @@ def text_estimate(metric: Metric, translations: list[str], samples: int) -> Esti
 
 def mean_estimate(values: numpy.ndarray, samples: int) -> Estimate:
     resamples = resampled(values[:, None], lambda totals: totals[0] / len(values), samples)
-    return Estimate(float(values.mean()), resamples, float(values.std(ddof=1)) if len(values) > 1 else None)
+    return Estimate(float(values.mean()), resamples, deviation(values))
+
+
+def deviation(values: numpy.ndarray) -> float | None:
+    return float(values.std(ddof=1)) if len(values) > 1 else None
 
 
 def gap_closed(rewards: Mapping[str, Estimate], system: str) -> Estimate | None:

@@ -8,7 +8,7 @@ import numpy
 
 from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.evaluation.bootstrap import interval
-from amortized_nmt.evaluation.estimates import Estimate, mean_estimate, text_estimate
+from amortized_nmt.evaluation.estimates import Estimate, deviation, mean_estimate, text_estimate
 from amortized_nmt.evaluation.metrics import SENTENCE_METRICS, bleu_metric, chrf_metric
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.stored.atomic import read_json
@@ -52,7 +52,7 @@ def write_passes(
         key: numpy.array([each.resamples for each in found]).mean(axis=0) for key, found in by_seed.items()
     }
     rows = (
-        (*key, mean, *interval(draws[key]), _deviation(draws[key]), _deviation(values[key]))
+        (*key, mean, *interval(draws[key]), deviation(draws[key]), deviation(values[key]))
         for key, mean in means.items()
     )
     write_tsv(scores, PASSES_COLUMNS, rows)
@@ -62,10 +62,6 @@ def write_passes(
         for ours in (key for key in means if key[0] == model):
             theirs = (control, *ours[1:])
             spread = interval(draws[ours] - draws[theirs])  # all share their resamples, so this is paired
-            over_seeds = _deviation(values[ours] - values[theirs])
+            over_seeds = deviation(values[ours] - values[theirs])
             differences.append((model, *theirs, means[ours] - means[theirs], *spread, over_seeds))
     write_tsv(controls, CONTROL_COLUMNS, differences)
-
-
-def _deviation(values: numpy.ndarray) -> float | None:
-    return float(values.std(ddof=1)) if len(values) > 1 else None

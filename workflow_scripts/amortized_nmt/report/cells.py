@@ -30,6 +30,11 @@ def score_cell(
     return " ".join(parts)
 
 
+def difference_cell(difference: float, low: float, high: float, deviation: float | None = None) -> str:
+    spread = "" if deviation is None else f" ({deviation:.2f})"
+    return f"{difference:+z.2f}{spread} [{low:+z.2f}, {high:+z.2f}]"
+
+
 def usual_deviation(metric: str) -> str:
     """As in the paper: rewards over sentences, and the other metrics over seeds."""
     return "sd_sentences" if metric.endswith("reward") else "sd_seeds"

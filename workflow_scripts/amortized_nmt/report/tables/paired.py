@@ -3,7 +3,7 @@
 from itertools import count, product
 
 from amortized_nmt.report import notes
-from amortized_nmt.report.cells import METRIC_NAMES, score_cell
+from amortized_nmt.report.cells import METRIC_NAMES, difference_cell, score_cell
 from amortized_nmt.report.results import Comparison, Results
 from amortized_nmt.report.table import Table
 
@@ -56,7 +56,7 @@ def _marks(beam: Comparison | None, bsr: Comparison | None, lower_is_better: boo
 def _test_cells(test: Comparison | None) -> list[str]:
     if test is None:
         return ["", ""]
-    return [f"{test.difference:+z.2f} [{test.low:+z.2f}, {test.high:+z.2f}]", _p_cell(test.p_value)]
+    return [difference_cell(test.difference, test.low, test.high), _p_cell(test.p_value)]
 
 
 def _p_cell(p: float) -> str:

@@ -1,5 +1,6 @@
 """The tables of minimum risk training."""
 
+from amortized_nmt.report.cells import difference_cell
 from amortized_nmt.report.notes import (
     INTERVALS_CAVEAT,
     intervals_note,
@@ -8,7 +9,7 @@ from amortized_nmt.report.notes import (
     seed_deviation_note,
     seeds_note,
 )
-from amortized_nmt.report.sweep import Difference, Sweep
+from amortized_nmt.report.sweep import Sweep
 from amortized_nmt.report.table import Table
 
 _METRICS = {"bleu": "BLEU", "chrf++": "chrF++", "gleu": "GLEU"}
@@ -90,8 +91,9 @@ def _control(sweep: Sweep) -> Table:
     columns = [(control, metric) for control in controls for metric in ("bleu", "chrf++")]
     rows = []
     for passes in sweep.curve_passes:
-        found = [sweep.differences[best, control, "test", passes, metric] for control, metric in columns]
-        rows.append([str(passes), *map(_gain_cell, found)])
+        found = (sweep.differences[best, control, "test", passes, metric] for control, metric in columns)
+        rows.append([str(passes), *(difference_cell(*each) for each in found)])
+    has_deviations = any(each.sd_seeds is not None for each in sweep.differences.values())
     has_constant = any(sweep.results.methods[name]["risk"] == "constant" for name in sweep.with_risk)
     fairness = (
         f"{controls[0]} has the same data and schedule of updates, without MRT."
@@ -102,16 +104,11 @@ def _control(sweep: Sweep) -> Table:
         f"{best} is the MRT variant with the best validation BLEU at {sweep.passes} passes"
         f"{', apart from the constant risk' * has_constant}. {fairness} "
         f"Differences are paired by sentence. {intervals_note(sweep.results)}",
-        seed_deviation_note(sweep.results) * (found[0].sd_seeds is not None),
+        seed_deviation_note(sweep.results) * has_deviations,
         overlap_note(sweep.results),
     )
     header = ["passes", *(f"{_METRICS[metric]} over {control}" for control, metric in columns)]
     return Table(f"Gain of {best} on the test set of {name}", note, header, rows)
-
-
-def _gain_cell(gain: Difference) -> str:
-    deviation = "" if gain.sd_seeds is None else f" ({gain.sd_seeds:.2f})"
-    return f"{gain.difference:+z.2f}{deviation} [{gain.low:+z.2f}, {gain.high:+z.2f}]"
 
 
 def _settings(sweep: Sweep) -> Table:
