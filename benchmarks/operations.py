@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from amortized_nmt.search import folding
 from amortized_nmt.search.devices import DTYPES
-from amortized_nmt.search.folding import FoldedAttention
-from amortized_nmt.search.kernels import KERNELS
+from amortized_nmt.search.kernels import KERNELS, Kernels, PackedSublayer
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import Prefixes
 from amortized_nmt.tokens import PAD
@@ -58,11 +58,12 @@ def counting() -> Iterator[list[int]]:
     def forced(network: Network, states: Tensor, *_: Any) -> int:
         return output(network, states) if network.kernels else on_gpu(network, states)
 
-    def folding(folded: FoldedAttention, *_: Any) -> int:
-        return 2 * folded.scores.outputs // folded.heads * folded.scores.inputs**2
+    def fold(*arguments: Any) -> int:
+        keys_values: Tensor = arguments[-1]
+        return keys_values.numel() * keys_values.shape[1] // 2
 
-    def spared(folded: FoldedAttention, states: Tensor) -> int:
-        return -2 * states.numel() * (folded.scores.inputs - folded.scores.outputs)
+    def spared(_: Kernels, states: Tensor, each: list[PackedSublayer | None], heads: int) -> int:
+        return -2 * states[0].numel() * sum(own.enter.inputs - own.enter.outputs for own in each if own)
 
     def counted(original: Callable[..., Any], weights: Callable[..., int]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
@@ -72,14 +73,14 @@ def counting() -> Iterator[list[int]]:
 
         return call
 
-    methods: list[tuple[type, str, Callable[..., int]]] = [
+    methods: list[tuple[object, str, Callable[..., int]]] = [
         (Network, "keys_and_values", encoder),  # which follows the encoder, however that runs
         (Network, "decode", decoder),
         (Network, "log_probabilities", output),
         (Network, "scores_in_place", forced),
         (Network, "scores_and_rivals", on_gpu),
-        (FoldedAttention, "__init__", folding),
-        (FoldedAttention, "attend", spared),
+        (folding, "fold", fold),
+        (Kernels, "folded_attention", spared),
         (Prefixes, "best_extensions", step),
     ]
     with ExitStack() as patches:

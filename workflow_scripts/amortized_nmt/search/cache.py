@@ -7,10 +7,12 @@ from amortized_nmt.search.kernels import Keys
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.sublayers import Sublayer
 
+_THINNING_AGE = 4  # steps, after which about a quarter of a wide beam's rows still have descendants
+
 
 class PathCache:
-    """For the kernels, which copy nothing: each step's keys and values stay where they were computed,
-    and a beam has the rows of its ancestors among them."""
+    """For the kernels: each step has its keys and values, and a beam has the rows of its ancestors among
+    them. A step is copied only once, to drop the rows that are no longer any beam's."""
 
     def __init__(self, network: Network, sentences: int) -> None:
         self._network = network
@@ -21,6 +23,10 @@ class PathCache:
         self._tokens, (sentences, beams) = tokens, tokens.shape
         own = torch.arange(sentences * beams, dtype=torch.int32).view(sentences, beams, 1)
         self._paths = torch.cat([self._paths, own], dim=2)
+        if beams > 1 and (step := self._paths.shape[2] - 1 - _THINNING_AGE) >= 0:
+            kept, self._paths[..., step] = self._paths[..., step].unique(return_inverse=True)
+            for steps in self._steps:
+                steps[step] = steps[step].index_select(0, kept)
 
     def attend(self, layer: int, attention: Sublayer, states: Tensor) -> Tensor:
         sentences, beams, width = states.shape

@@ -4,10 +4,9 @@ A query meets the keys as (x · Wq) · Kᵀ, which is x · (Wq · Kᵀ), and the
 likewise. Both products then have heads × tokens columns in place of the width, for each beam at each step.
 """
 
-import torch
 from torch import Tensor
 
-from amortized_nmt.search.kernels import Kernels
+from amortized_nmt.search.kernels import Kernels, PackedSublayer
 from amortized_nmt.search.sublayers import Sublayer
 
 LEAST_BEAM = 20  # with fewer rows, a product waits for its weights, which no other sentence shares
@@ -19,25 +18,19 @@ def longest_folded(width: int, heads: int) -> int:
     return width // (2 * heads)
 
 
-class FoldedAttention:
-    def __init__(
-        self, kernels: Kernels, attention: Sublayer, weights: tuple[Tensor, Tensor], keys_values: Tensor
-    ) -> None:
-        """`weights` are those of `by_head`, and `keys_values` is (tokens, 2 * width)."""
-        (queries, outputs), enter = weights, attention.enter
-        self._kernels, self._post_norm, self.heads = kernels, attention.post_norm, len(queries)
-        keys, values = keys_values.unflatten(1, (2, self.heads, -1)).permute(1, 2, 0, 3)
-        keys = keys * keys.shape[2] ** -0.5
-        bias = (keys * enter.bias.view(self.heads, 1, -1)).sum(dim=2).flatten()
-        self.scores = kernels.pack((keys @ queries).flatten(0, 1), bias, norm=enter.norm and enter.norm[:2])
-        self._outputs = kernels.pack((values @ outputs).flatten(0, 1).T, attention.leave.bias)
-
-    def attend(self, states: Tensor) -> None:
-        """The whole sublayer, in place. `states` is (beams, width)."""
-        scores = self._kernels.linear(states, self.scores).unflatten(1, (self.heads, -1))
-        self._kernels.linear(torch.softmax(scores, dim=2).flatten(1), self._outputs, onto=states)
-        if self._post_norm:
-            states.copy_(self._post_norm.normalise(states))
+def fold(
+    kernels: Kernels, attention: Sublayer, weights: tuple[Tensor, Tensor], keys_values: Tensor
+) -> PackedSublayer:
+    """For c/folded.h. `weights` are those of `by_head`, and `keys_values` is (tokens, 2 * width)."""
+    (queries, outputs), enter, post_norm = weights, attention.enter, attention.post_norm
+    keys, values = keys_values.unflatten(1, (2, len(queries), -1)).permute(1, 2, 0, 3)
+    keys = keys * keys.shape[2] ** -0.5
+    bias = (keys * enter.bias.view(len(queries), 1, -1)).sum(dim=2).flatten()
+    return PackedSublayer(
+        kernels.pack((keys @ queries).flatten(0, 1), bias, norm=enter.norm and enter.norm[:2]),
+        kernels.pack((values @ outputs).flatten(0, 1).T, attention.leave.bias),
+        post_norm and post_norm[:2],
+    )
 
 
 def by_head(attention: Sublayer, heads: int) -> tuple[Tensor, Tensor]:

@@ -143,6 +143,16 @@ class Kernels:
         self.call("sublayers", *layers, ctypes.addressof(fields), states, scratch, span, room)
         return states
 
+    def folded_attention(self, states: Tensor, each: Sequence[PackedSublayer | None], heads: int) -> None:
+        """In place, on (sentences, beams, width). A sentence that has no sublayer is left as it is."""
+        sentences, beams, width = states.shape
+        assert len(each) == sentences and states.dtype == torch.float32 and states.is_contiguous()
+        assert all(own.enter.inputs == width >= own.enter.outputs for own in each if own)
+        addresses, room = struct(*(own.address if own else None for own in each)), 2 * self.block_rows * width
+        span = room + self.block_rows * width + self.lanes
+        given = states, sentences, beams, heads, torch.empty(torch.get_num_threads() * span), span, room
+        self.call("folded_attention", ctypes.addressof(addresses), *given)
+
     def _distinct_products(
         self, states: Tensor, layer: Packed, alike: Tensor | None
     ) -> tuple[Tensor, Tensor] | tuple[None, None]:

@@ -17,7 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from amortized_nmt.search import TRITON_SWITCH, folding, triton_is_wanted
 from amortized_nmt.search.gpu import triton_runs
 from amortized_nmt.search.groups import group_count, group_winners
-from amortized_nmt.search.kernels import FEW, KERNELS, SHEET, Kernels, Keys
+from amortized_nmt.search.kernels import FEW, KERNELS, SHEET, Kernels, Keys, PackedSublayer
 from amortized_nmt.search.sublayers import Norm, Projection, Sublayer, usable
 from amortized_nmt.tokens import PAD
 
@@ -50,7 +50,7 @@ class EncodedSources(NamedTuple):
     keys_values: list[Tensor]  # for each layer: (sentences, padded length, 2 * width), or fused (tokens, ...)
     places: Tensor  # a mask, (sentences, 1, 1, padded length); or fused, each one's first token and length
     longest: int
-    folded: Sequence[Sequence[folding.FoldedAttention]] = ()  # by sentence and layer; none for a long source
+    folded: Sequence[Sequence[PackedSublayer]] = ()  # by sentence and layer; none for a long source
 
 
 class GpuKernels(NamedTuple):
@@ -240,21 +240,21 @@ class Network:
         """A source's own length decides, so that its scores do not depend on its batch."""
         assert self.kernels
         spans, most = sources.places.tolist(), folding.longest_folded(self.width, self.heads)
-        folded: list[list[folding.FoldedAttention]] = [[] for _ in spans]
+        folded: list[list[PackedSublayer]] = [[] for _ in spans]
         for (_, reading, _), stored in zip(self.decoder_layers, sources.keys_values, strict=True):
             assert reading
             weights = folding.by_head(reading, self.heads)
             for own, (start, length) in zip(folded, spans, strict=True):
                 if length <= most:
-                    keys_values = stored[start : start + length]
-                    own.append(folding.FoldedAttention(self.kernels, reading, weights, keys_values))
+                    own.append(folding.fold(self.kernels, reading, weights, stored[start : start + length]))
         return sources._replace(folded=folded if any(folded) else ())
 
     def _read_folded(self, layer: int, reading: Sublayer, sources: EncodedSources, states: Tensor) -> None:
-        for row, own in enumerate(sources.folded):
-            if own:
-                own[layer].attend(states[row])
-            else:
+        assert self.kernels
+        folded = [own[layer] if own else None for own in sources.folded]
+        self.kernels.folded_attention(states, folded, self.heads)
+        for row, own in enumerate(folded):
+            if not own:
                 keys = Keys(
                     sources.longest, spans=sources.places[row, None], stored=sources.keys_values[layer]
                 )

@@ -13,9 +13,13 @@ from amortized_nmt.tokens import Candidate, LengthCap, Tokens, length_cap
 
 
 def _beam_batch_tokens(network: Network) -> int:
-    """On a processor, a narrow network's steps are so short that Python's time between them counts."""
-    narrowness = min(4, max(1, 512 // network.width)) if network.device.type == "cpu" else 1
-    return narrowness * default_batch_tokens(network.device)
+    """On a processor, each step pays for Python's time and for fetching the weights, however small its batch.
+
+    A narrow network has the memory for more tokens, and so has the kernels' cache, which is thinned.
+    """
+    widest = 1024 if network.kernels else 512
+    factor = min(4, max(1, widest // network.width)) if network.device.type == "cpu" else 1
+    return factor * default_batch_tokens(network.device)
 
 
 def nbest_lists(

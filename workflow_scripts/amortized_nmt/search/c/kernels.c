@@ -13,6 +13,7 @@
 #include "extensions.h"
 #include "attention.h"
 #include "sublayers.h"
+#include "folded.h"
 #include "mixed.h"
 #include "dropout.h"
 #include "attention_gradient.h"

@@ -69,7 +69,7 @@ INLINE void paired_tile(const Layer *p, const Inputs *block, count first, const 
 __attribute__((noinline)) static void paired_strip(const Layer *p, const Inputs *block, count column, float *out, count stride,
                                                    int finish) {
     int tiles = (block->rows + PAIRED_ROWS - 1) / PAIRED_ROWS, height = tiles ? (block->rows + tiles - 1) / tiles : 0;
-    for (count at = 0; at < PANEL; at += NARROW) {
+    for (count at = 0; at < PANEL && column + at < p->outputs; at += NARROW) {
         const float *ahead = (const float *)p->weights + (column + at + NARROW) * p->inputs;
         for (count first = 0; first < block->rows; first += height, ahead += NARROW / 4 * p->inputs)
             switch (least(height, block->rows - first)) {
