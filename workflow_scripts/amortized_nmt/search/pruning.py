@@ -36,7 +36,7 @@ from amortized_nmt.search.stepwise import require_finite
 from amortized_nmt.search.sublayers import Sublayer
 from amortized_nmt.tokens import PAD, Candidate, Tokens
 
-_STAGES = (0, 0.5, 0.75, 1)  # shares of the source after which candidates are dropped
+_STAGES = (0, 0.7, 1)  # shares of the source after which candidates are dropped. More stages spare no time
 _LEAST_STAGED_LENGTH = 8  # a stage of one position sums in another order, which int8 magnifies
 _BATCH_FACTOR = 2  # a stage has a part of each sentence
 _MARGIN = 1e-3  # nats of reward, times 1 + γ: more than fp32's rounding, so that it decides nothing

@@ -12,13 +12,12 @@ from amortized_nmt.search.stepwise import greedy
 from amortized_nmt.tokens import Candidate, LengthCap, Tokens, length_cap
 
 
-def _beam_batch_tokens(network: Network) -> int:
-    """On a processor, each step pays for Python's time and for fetching the weights, however small its batch.
+def _wide_batch_tokens(network: Network, room: int = 1) -> int:
+    """On a processor, each step pays for Python and for fetching the weights, however small its batch.
 
-    A narrow network has the memory for more tokens, and so has the kernels' cache, which is thinned.
+    A narrow network has the memory for more tokens. `room` is as many times more again.
     """
-    widest = 1024 if network.kernels else 512
-    factor = min(4, max(1, widest // network.width)) if network.device.type == "cpu" else 1
+    factor = min(4, max(1, room * 512 // network.width)) if network.device.type == "cpu" else 1
     return factor * default_batch_tokens(network.device)
 
 
@@ -41,8 +40,9 @@ def nbest_lists(
             return single
         lists = Lists.of(single, forward.device)
     else:
-        batch_tokens = batch_tokens or _beam_batch_tokens(forward)
-        lists = beam_lists(forward, sources, beam, batch_tokens, cap)
+        room = 2 if forward.kernels else 1  # their cache is thinned
+        lists = beam_lists(forward, sources, beam, batch_tokens or _wide_batch_tokens(forward, room), cap)
+        batch_tokens = batch_tokens or _wide_batch_tokens(forward)
     if reverse is None or not sources:
         return lists.candidates(len(sources))
     if prune_at is not None:
