@@ -13,11 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from amortized_nmt.search.folding import by_head, fold
 from amortized_nmt.search.kernels import FEW, Keys, PackedSublayer, load_kernels
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.prefixes import forbid_illegal
 from amortized_nmt.search.pruning import _upper_bounds
 from amortized_nmt.search.rerank import nbest_lists
+from amortized_nmt.search.sublayers import Norm, Projection, Sublayer
 from amortized_nmt.stored.model_folder import read_weights
 from amortized_nmt.tokens import EOS
 from builds import NEEDS_KERNELS, USABLE, normal
@@ -179,7 +181,7 @@ class Pair:
     def run(self, states, keys):
         return self.kernels.sublayers(states.clone(), self.packed[0], keys, self.heads, self.packed[1])
 
-    def exact(self, states, keys_values=lambda own: own, visible=None):
+    def exact(self, states, keys_values=lambda own: own, visible=None, feeds=True):
         """For one sentence. `keys_values` maps the rows' own to those that they attend to."""
 
         def attend(projected):
@@ -192,7 +194,7 @@ class Pair:
             return functional.layer_norm(rows, [self.width], scale, shift) if applies else rows
 
         states, layers = states.double(), [[each.double() for each in layer] for layer in self.layers]
-        for mix, enter, leave in [(attend, *layers[:2]), (torch.relu, *layers[2:])]:
+        for mix, enter, leave in [(attend, *layers[:2]), (torch.relu, *layers[2:])][: 1 + feeds]:
             mixed = mix(functional.linear(norm(states, self.pre_norm), *enter))
             states = norm(states + functional.linear(mixed, *leave), not self.pre_norm)
         return states
@@ -286,6 +288,22 @@ def test_attention_along_paths(kernels, form, beams, length):
     ]
     keys = Keys(length + 1, stored=stored, steps=[*steps, stored], paths=paths.view(2, beams, -1))
     assert_close(pair.run(states, keys).flatten(0, 1), torch.cat(exact))
+
+
+@given(FORMS, st.integers(1, 110), st.lists(st.integers(0, 40), min_size=1, max_size=4))
+def test_folded_attention(kernels, form, beams, lengths):
+    """A length of 0 stands for a source that is not folded."""
+    pair = Pair(kernels, *form, makes_keys=False)
+    norm, states = Norm(*pair.norm, kernels), normal(len(lengths), beams, pair.width)
+    enter = Projection(*pair.layers[0], kernels, False, norm if pair.pre_norm else None)
+    reading = Sublayer(enter, Projection(*pair.layers[1], kernels, False), None if pair.pre_norm else norm)
+    sources = [normal(min(length, form[1]), 2 * pair.width) for length in lengths]
+    weights, found = by_head(reading, pair.heads), states.clone()
+    folded = [fold(kernels, reading, weights, each) if len(each) else None for each in sources]
+    kernels.folded_attention(found, folded, pair.heads)
+    for own, before, source in zip(found, states, sources, strict=True):
+        exact = pair.exact(before, lambda _, source=source: source, feeds=False) if len(source) else before
+        assert_close(own, exact.double())
 
 
 @given(st.integers(1, 9), st.integers(1, 5), st.sampled_from([FEW + 1, 200]))

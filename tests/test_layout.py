@@ -143,3 +143,9 @@ def test_the_readmes_other_margins_are_those_of_the_benchmarks_tables(processor,
     at_50 = {cells[0]: float(cells[column]) for cells in table_rows(rates) if cells[1] == "fp32"}
     margin = at_50["ours, pruned"] / at_50["stock fairseq"]
     assert f"{processor}, ours is {margin:.1f} times stock fairseq." in readme_section("Speed")
+
+
+def test_every_way_to_install_asks_for_the_same_uv():
+    places = ["README.md", "Makefile", "envs/workflow.post-deploy.sh"]
+    bounds = [set(re.findall(r"uv<[\d.]+", (ROOT / place).read_text())) for place in places]
+    assert len(bounds[0]) == 1 and bounds == [bounds[0]] * len(places)

@@ -15,10 +15,10 @@ import torch
 from torch.nn import functional
 
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.search import TRITON_SWITCH, folding
+from amortized_nmt.search import TRITON_SWITCH, cache, folding
 from amortized_nmt.search import network as network_module
 from amortized_nmt.search.batching import pad
-from amortized_nmt.search.beam import beam_search
+from amortized_nmt.search.beam import beam_search, search_prefixes
 from amortized_nmt.search.devices import DTYPES, choose_device, fast_precisions
 from amortized_nmt.search.ensemble import ensemble_beam_search
 from amortized_nmt.search.gpu import triton_runs
@@ -235,6 +235,20 @@ class Shortcuts(unittest.TestCase):
                 self.assertEqual(ours.tokens, theirs.tokens)
                 if not (ours.partial or theirs.partial):
                     self.assertAlmostEqual(ours.reverse, theirs.reverse, delta=1e-3)
+
+    @unittest.skipUnless("c" in ENGINES, "only the compiled kernels' cache is thinned")
+    @torch.inference_mode()
+    def test_thinning_the_cache_frees_rows_and_changes_no_bit(self):
+        for seed in range(4):
+            form, _, (network, _) = pair(seed, "c")
+            sources, lists, rows = random_sentences(form, [3, 16, 9, 15], seed), [], []
+            for age in (1, 4, 99):
+                with mock.patch.object(cache, "_THINNING_AGE", age):
+                    prefixes = Prefixes(network, sources, 12, cap)
+                    lists.append(search_prefixes(prefixes, 12).candidates(len(sources)))
+                rows.append(sum(map(len, chain(*prefixes._cache._steps))))
+            self.assertEqual(lists[:2], [lists[2]] * 2)
+            self.assertLess(max(rows[:2]), rows[2])
 
     @unittest.skipUnless("c" in ENGINES, "only the compiled kernels fold")
     @mock.patch.multiple(folding, LEAST_BEAM=2, LEAST_WIDTH=SMALL.width)
