@@ -315,7 +315,12 @@ def test_the_upper_bounds_are_torchs_and_hold(kernels, candidates, positions, wo
     )
     few = normal(2, positions, words).argsort(dim=2)[..., :FEW]
     plain = SimpleNamespace(
-        fused=False, output=output.T, output_sum=output.sum(dim=0), vocabulary_size=words, width=48
+        kernels=None,
+        fused=False,
+        output_rows=output,
+        output_sum=output.sum(dim=0),
+        vocabulary_size=words,
+        width=48,
     )
     bounds = kernels.upper_bounds(states, rows, few, output, plain.output_sum)
     assert_close(bounds, _upper_bounds(plain, states, rows, few).double())
@@ -334,6 +339,16 @@ def test_int8_is_the_exact_product_of_the_rounded_numbers(kernels, rows, inputs)
     exact = functional.linear(states.double() / 4, weight.double() / 8, bias.double())
     ours = kernels.linear(states / 4, kernels.pack(weight / 8, bias, int8=True))
     torch.testing.assert_close(ours.double(), exact, atol=0.02, rtol=1e-6)
+
+
+@given(st.integers(0, 110), st.sampled_from([16, 48, 1024]))
+def test_rounded_inputs_and_weights_give_int8s_product(kernels, rows, inputs):
+    states, layer = (
+        normal(rows, inputs),
+        kernels.pack(normal(64, inputs) / inputs**0.5, normal(64), int8=True),
+    )
+    exact = kernels.rounded_inputs(states, layer).double() @ layer.weight().double().T + normal(64)
+    assert_close(kernels.linear(states, layer), exact)
 
 
 @pytest.mark.parametrize("inputs", [16, 24, 48, 64, 80])

@@ -182,6 +182,18 @@ class Shortcuts(unittest.TestCase):
                         spared += each.partial and each.reverse < 0
         self.assertGreater(spared, 500)
 
+    @unittest.skipUnless("c" in ENGINES, "int8 needs the compiled kernels")
+    def test_pruning_in_int8_keeps_the_winners_of_full_scoring_in_int8(self):
+        for seed in (1, 2):
+            form, _, networks = pair(seed, "c", "int8")
+            sources = random_sentences(form, list(range(1, 24)) * 6)
+            whole = nbest_lists(*networks, sources, 10, cap=cap)
+            for gamma in (0, 0.5, 3, 1e6):
+                for exact, ours in zip(whole, pruned_lists(networks[1], sources, whole, gamma), strict=True):
+                    self.assertEqual(best_candidate(ours, gamma).tokens, best_candidate(exact, gamma).tokens)
+                    for full, each in zip(exact, ours, strict=True):
+                        self.assertGreater(each.reverse, full.reverse - 1e-3)
+
     def test_a_tie_goes_to_the_earlier_candidate_under_pruning_too(self):
         form, _, (forward, reverse) = pair(0, ENGINES[0])
         sources = random_sentences(form, [5])
@@ -283,6 +295,17 @@ class Shortcuts(unittest.TestCase):
             totals.append(sum(counts))
         spared, cost = 4 * 2 * form.width * (form.width - 3 * form.heads), 3 * 2 * form.width**2
         self.assertEqual(totals[1] - totals[0], 2 * form.layers * (spared - cost))
+
+    @unittest.skipUnless("c" in ENGINES, "only the compiled kernels fold")
+    def test_short_sources_make_smaller_batches_when_each_has_folded_weights(self):
+        form, _, (network, _) = pair(1, "c")
+        for least, sizes in [(2, [4, 4, 2]), (99, [10])]:
+            with (
+                mock.patch.multiple(folding, LEAST_BEAM=least, LEAST_WIDTH=0),
+                mock.patch.object(Network, "encode", autospec=True, side_effect=Network.encode) as encode,
+            ):
+                beam_search(network, random_sentences(form, [1] * 10), 3, 4 * folding.LEAST_TOKENS, cap)
+            self.assertEqual([len(call.args[1]) for call in encode.call_args_list], sizes)
 
     def test_an_ensemble_shares_the_budget_among_its_models(self):
         form, _, (network, _) = pair(1, ENGINES[0])

@@ -10,6 +10,7 @@ from amortized_nmt.search.kernels import Kernels, PackedSublayer
 from amortized_nmt.search.sublayers import Sublayer
 
 LEAST_BEAM = 20  # with fewer rows, a product waits for its weights, which no other sentence shares
+LEAST_TOKENS = 256  # of a batch that a source counts as, for the memory of its weights
 LEAST_WIDTH = 512  # in a narrower model, the calls for each sentence cost more than they save
 
 

@@ -24,6 +24,7 @@ class Packed:
         self.inputs, self.outputs, self._tensors = inputs, outputs, tensors
         self._fields = struct(*tensors, inputs, outputs, follows_relu)
         self.address = ctypes.addressof(self._fields)
+        self.is_int8 = tensors[2] is not None
 
     def weight(self) -> Tensor:
         """(outputs, inputs), in fp32. Of int8, it is the rounded one."""
@@ -116,6 +117,13 @@ class Kernels:
         out = states.new_empty(shape) if onto is None else onto
         assert out.shape == shape and out.is_contiguous() and out.dtype == torch.float32
         self._multiply("linear", states, layer, 0, out, ADD if onto is not None else RELU if relu else PLAIN)
+        return out
+
+    def rounded_inputs(self, states: Tensor, layer: Packed) -> Tensor:
+        """What an int8 layer multiplies in their place. Any other takes them as they are."""
+        if not layer.is_int8:
+            return states
+        self._multiply("rounded_inputs", states, layer, 0, out := states.new_empty(states.shape))
         return out
 
     def sublayers(

@@ -138,7 +138,6 @@ class Network:
         self.vocabulary_size, self.width = output.shape
         self._heads_fill_vectors = bool(self.kernels and self.width // heads % self.kernels.lanes == 0)
         self._can_fold = self._heads_fill_vectors and not int8 and bool(self.encoder_layers)
-        self.output_sum = output.sum(dim=0, dtype=torch.float32)
         self.groups = group_count(self.vocabulary_size)  # which the padded vocabulary fills
         self.output = functional.pad(
             output, (0, 0, 0, -self.vocabulary_size % math.lcm(self.groups, SHEET))
@@ -146,6 +145,9 @@ class Network:
         if self.kernels:
             beyond = torch.arange(self.output.shape[1]) >= self.vocabulary_size
             self.packed_output = self.kernels.pack(self.output.T, torch.where(beyond, -math.inf, 0.0), int8)
+        # (words, width), as the scores' product has it, so that pruning's bounds hold for those scores.
+        self.output_rows = (self.packed_output.weight() if int8 else self.output.T)[: self.vocabulary_size]
+        self.output_sum = self.output_rows.sum(dim=0, dtype=torch.float32)
         self.source_embeddings = self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(
             self.width
         )
@@ -170,7 +172,7 @@ class Network:
 
             self._gpu = GpuKernels(
                 Layers(self.width, heads, self.device),
-                OutputLayer(self.output.T[: self.vocabulary_size], self.is_blank),
+                OutputLayer(self.output_rows, self.is_blank),
             )
         elif wanted and self.device.type == "cuda":
             warnings.warn(

@@ -211,10 +211,11 @@ class _Contest:
 
 def _upper_bounds(network: Network, states: Tensor, rows: Tensor, few: Tensor) -> Tensor:
     """Of the log-probability of each position's first token in `few`, (targets, positions, n)."""
+    if network.kernels:
+        states = network.kernels.rounded_inputs(states, network.packed_output)
     if network.fused and network.kernels and network.vocabulary_size > FEW:
-        output = network.output.T[: network.vocabulary_size]
-        return network.kernels.upper_bounds(states, rows, few, output, network.output_sum)
-    weights, others = functional.embedding(few, network.output.T), network.vocabulary_size - few.shape[2]
+        return network.kernels.upper_bounds(states, rows, few, network.output_rows, network.output_sum)
+    weights, others = functional.embedding(few, network.output_rows), network.vocabulary_size - few.shape[2]
     if others:
         mean = (network.output_sum - weights.sum(dim=2, keepdim=True, dtype=torch.float32)) / others
         weights = torch.cat([weights, mean.to(weights.dtype)], dim=2)

@@ -40,6 +40,21 @@ void linear(const Layer *p, const float *in, count rows, float *scratch, count s
                      out + row * p->outputs, finish, part, parts);
 }
 
+/* The numbers that an int8 layer multiplies in place of `in`. */
+void rounded_inputs(const Layer *p, const float *in, count rows, float *scratch, count span, float *out, count threads) {
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+    for (count first = 0; first < rows; first += BLOCK_ROWS) {
+        Inputs block;
+        count width = p->inputs;
+        prepare(&block, p, in + first * width, least(BLOCK_ROWS, rows - first), scratch + omp_get_thread_num() * span);
+        for (count row = 0; row < block.rows; row++) {
+            const uint8_t *levels = (const uint8_t *)block.in + row * width;
+            float *own = out + (first + row) * width, step = block.steps[row], low = block.lows[row];
+            VECTORISED for (count i = 0; i < width; i++) own[i] = levels[i] * step + low;
+        }
+    }
+}
+
 void layer_norm(const float *in, const float *scale, const float *shift, float *out, count rows, count width,
                 count threads) {
 #pragma omp parallel for num_threads(threads) if (threads > 1)
