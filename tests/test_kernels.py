@@ -330,11 +330,12 @@ def test_the_upper_bounds_are_torchs_and_hold(kernels, candidates, positions, wo
 @given(st.integers(1, 110), st.sampled_from([16, 48, 1024]))
 def test_int8_is_the_exact_product_of_the_rounded_numbers(kernels, rows, inputs):
     # Whole numbers that span each range round to themselves. The extremes try the 16 bits.
+    top = 128 if kernels.instructions in ("VNNI", "AMX") else 64
     states, weight = (
-        (normal(rows, inputs) * 30).round().clamp(-63, 64),
+        (normal(rows, inputs) * top / 2).round().clamp(1 - top, top),
         (normal(128, inputs) * 60).round().clamp(-127, 127),
     )
-    states[:, :4], weight[:, :4], states[:, 4] = 64, 127, -63
+    states[:, :4], weight[:, :4], states[:, 4] = top, 127, 1 - top
     states[0], bias = 5, normal(128)
     exact = functional.linear(states.double() / 4, weight.double() / 8, bias.double())
     ours = kernels.linear(states / 4, kernels.pack(weight / 8, bias, int8=True))

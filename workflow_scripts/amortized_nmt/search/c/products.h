@@ -25,8 +25,13 @@ INLINE integers bytes_of(const integers levels[4]) {
     return __builtin_shuffle((integers)WIDE(packus_epi16)(low, high), LANE % (LANES / 4) * 4 + LANE / (LANES / 4));
 }
 
-/* Bytes stop at 127, so that a pair of products never overflows the 16 bits that AVX2 gives it.
-   Up to 3 · LANES of them are written past a row, where the next row or spare room lies. */
+#ifdef __AVX512VNNI__
+#define TOP_LEVEL 255
+#else
+#define TOP_LEVEL 127 /* so that a pair of products never overflows the 16 bits that it then gets */
+#endif
+
+/* Up to 3 · LANES bytes are written past a row, where the next row or spare room lies. */
 static void quantise(const float *in, uint8_t *out, Inputs *block, count width) {
     float gains[BLOCK_ROWS];
     for (count row = 0; row < block->rows; row++) {
@@ -37,7 +42,7 @@ static void quantise(const float *in, uint8_t *out, Inputs *block, count width) 
             highs = larger(highs, larger(one, other)), lows = WIDE(min_ps)(lows, WIDE(min_ps)(one, other));
             zeros += (one + other) * 0;
         }
-        float low = -largest_of(-lows), step = (largest_of(highs) - low) / 127;
+        float low = -largest_of(-lows), step = (largest_of(highs) - low) / TOP_LEVEL;
         block->steps[row] = step, gains[row] = step > 0 ? 1 / step : 0;
         block->lows[row] = ANY_NAN(zeros + AT(x) * 0) ? NAN : low;
     }
