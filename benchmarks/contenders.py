@@ -19,6 +19,7 @@ from amortized_nmt.models import Model
 from amortized_nmt.process import prepare_process
 from amortized_nmt.search.devices import DTYPES
 from amortized_nmt.search.rerank import nbest_lists
+from amortized_nmt.search.ties import TieBreakers
 from amortized_nmt.tokens import BOS, PAD, RESERVED_IDS, Candidate, Tokens, best_candidate, length_cap
 from operations import counting
 from peak_memory import DriverPool, Resident, TorchGpu
@@ -201,7 +202,21 @@ class Ours:
 
 
 class Pruning(Ours):
+    """As a shard of the pseudo-corpus is made."""
+
     name, prunes = "ours, pruned", True
+
+    def __init__(self, folders: list[Path], precision: str, device: str) -> None:
+        super().__init__(folders, precision, device)
+        self.tie_breakers = None
+        if precision == "int8":
+            self.tie_breakers = TieBreakers(*(Model(folder, device).network for folder in folders))
+
+    def lists(self, task: Task) -> Lists:
+        lists = super().lists(task)
+        if self.tie_breakers and task.gamma is not None:
+            return self.tie_breakers.applied_to(task.sources, lists, task.gamma)
+        return lists
 
 
 class Contender:

@@ -61,7 +61,9 @@ def load(
         if not folder or not isinstance(folder, str | os.PathLike):
             raise UserError(f"a model is given by the path of its folder, not by {folder!r}")
     folders, passes = list(map(Path, given)), None if passes is None else _whole("passes", passes, MAX_PASSES)
-    return LoadedModel(Translator(folders, 1, device, precision_for(folders[0], precision), passes=passes))
+    translator = Translator(folders, 1, device, precision_for(folders[0], precision), passes=passes)
+    translator.open_tie_breakers()
+    return LoadedModel(translator)
 
 
 class LoadedModel:

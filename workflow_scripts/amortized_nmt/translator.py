@@ -9,9 +9,10 @@ from amortized_nmt.exported_model import ExportedModel
 from amortized_nmt.language_term import LanguageTerm, language_term
 from amortized_nmt.models import Model
 from amortized_nmt.progress import log
-from amortized_nmt.search.memory import keep_within
+from amortized_nmt.search.memory import has_room_for_fp32, keep_within
 from amortized_nmt.search.refinement import LONGEST, refine
 from amortized_nmt.search.rerank import nbest_lists
+from amortized_nmt.search.ties import TieBreakers
 from amortized_nmt.settings.values import MAX_LENGTH_BEAM
 from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.tokens import DEFAULT_PASSES, Candidate
@@ -62,6 +63,7 @@ class Translator:
         self.set_beam(beam)
         self.reverse: Model | None = None
         self.language: LanguageTerm | None = None
+        self.tie_breakers: TieBreakers | None = None
         self.forward: Model | ExportedModel
         if kind == "ctranslate2" and len(models) == 1:
             self.forward = ExportedModel(models[0], device)
@@ -80,6 +82,17 @@ class Translator:
             )
         self.beam = beam
 
+    def open_tie_breakers(self, memory_mb: int | None = None, chunk_sentences: int = 0) -> None:
+        """From now on, fp32 decides the near ties of reranking in int8. Call it before `keep_within`."""
+        if not (isinstance(self.forward, Model) and self.reverse) or self.language:
+            return
+        models = self.forward, self.reverse
+        if self.forward.precision == "int8" and (
+            memory_mb is None
+            or has_room_for_fp32([each.network for each in models], memory_mb, chunk_sentences * self.beam)
+        ):
+            self.tie_breakers = TieBreakers(*(Model(each.folder, "cpu").network for each in models))
+
     def keep_within(self, memory_mb: int | None, chunk_sentences: int) -> None:
         """Size batches so that this process, or on a GPU torch, stays under `memory_mb`."""
         if memory_mb is None:
@@ -87,7 +100,8 @@ class Translator:
         if not isinstance(self.forward, Model):
             raise UserError(f"{self._folder} is an export, whose memory is CTranslate2's to manage")
         models = [self.forward, self.reverse, self.language.model if self.language else None]
-        keep_within([model.network for model in models if model], memory_mb, chunk_sentences * self.beam)
+        networks = [*(model.network for model in models if model), *(self.tie_breakers or ())]
+        keep_within(networks, memory_mb, chunk_sentences * self.beam)
 
     @property
     def chunk_size(self) -> int:
@@ -95,11 +109,16 @@ class Translator:
         return max(250, _CHUNK_CANDIDATES[self.forward.device.type] // self.beam)
 
     def search(
-        self, lines: Sequence[str], name: str, first_line: int = 1, prune_at: float | None = None
+        self,
+        lines: Sequence[str],
+        name: str,
+        first_line: int = 1,
+        gamma: float | None = None,
+        prune: bool = True,
     ) -> list[list[Candidate]]:
         """`name` and `first_line` place the lines, for the warning about a long one.
 
-        With `prune_at`, the lists serve only to pick the winner at that γ.
+        With `gamma`, the lists serve to pick the winner at that γ. Without `prune`, they keep every score.
         """
         sources = self.forward.encode_sources(lines, name, first_line)
         if isinstance(self.forward, ExportedModel):
@@ -111,10 +130,12 @@ class Translator:
                     log.warning(f"warning: {name}, line {number}, {trouble}")
             return [each.candidates for each in found]
         reverse = self.reverse.network if self.reverse else None
-        prune_at = None if self.language else prune_at
+        prune_at = gamma if prune and not self.language else None
         lists = nbest_lists(
             self.forward.network, reverse, sources, self.beam, self.batch_tokens, prune_at=prune_at
         )
+        if self.tie_breakers and gamma is not None:
+            return self.tie_breakers.applied_to(sources, lists, gamma, self.batch_tokens)
         return self.language.added_to(lists) if self.language else lists
 
     def text_of(self, candidate: Candidate) -> str:

@@ -39,6 +39,7 @@ def translate(
     beam = beam or (RERANKING_BEAM if reverse else 1)
     precision = precision_for(model, precision)
     translator = Translator(list(filter(None, [model, reverse, lm])), beam, device, precision, passes=passes)
+    translator.open_tie_breakers(memory_mb, translator.chunk_size)
     translator.keep_within(memory_mb, translator.chunk_size)
     # A stream of its own, since Python cannot exit while a thread is waiting on sys.stdin.
     stream = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
@@ -46,7 +47,7 @@ def translate(
     progress = Progress("sentences", total=None)
     with publishing_text(nbest.resolve()) if nbest else nullcontext() as nbest_file:
         for batch in batches:
-            for candidates in translator.search(batch, _INPUT, progress.done + 1, None if nbest else gamma):
+            for candidates in translator.search(batch, _INPUT, progress.done + 1, gamma, prune=not nbest):
                 winner = best_candidate(candidates, gamma, lm_weight or 0)
                 sys.stdout.buffer.write(f"{translator.text_of(winner)}\n".encode())
                 if nbest_file:

@@ -81,7 +81,7 @@ def _time(
         translator.batch_tokens = batch_tokens
         started, done = time.perf_counter(), 0
         while (seconds := time.perf_counter() - started) < _SHORTEST_TIMING or not done:
-            lists = translator.search(lines, name, prune_at=gamma)
+            lists = translator.search(lines, name, gamma=gamma)
             done += len([translator.text_of(best_candidate(candidates, gamma)) for candidates in lists])
         return done / seconds
 

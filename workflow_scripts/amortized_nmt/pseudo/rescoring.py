@@ -31,6 +31,7 @@ def add_reverse_scores(
     header, gamma = read_header(lists), read_tuned(tuned).gamma
     require_sentences([lists], sources, count_lines(sources))
     translator = Translator(models, header.beam, device, header.precision)
+    translator.open_tie_breakers(memory_mb, chunk_sentences)
     translator.keep_within(memory_mb, chunk_sentences)
     forward, reverse = translator.forward, translator.reverse
     assert reverse
@@ -38,7 +39,10 @@ def add_reverse_scores(
     def score(chunk: list[tuple[str, list[Candidate]]], first_line: int) -> bytes:
         lines, stored = zip(*chunk, strict=True)
         tokens = forward.encode_sources(lines, str(sources), first_line)
-        return pack_chunk(pruned_lists(reverse.network, tokens, stored, gamma, batch_tokens))
+        scored = pruned_lists(reverse.network, tokens, stored, gamma, batch_tokens)
+        if translator.tie_breakers:
+            scored = translator.tie_breakers.applied_to(tokens, scored, gamma, batch_tokens)
+        return pack_chunk(scored)
 
     def score_all(folder: Path) -> None:
         rows = zip(read_lines(sources), read_nbest(lists, forward.vocabulary.checksum), strict=True)

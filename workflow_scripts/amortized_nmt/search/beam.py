@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.search import folding
 from amortized_nmt.search.batching import default_batch_tokens, run_in_batches
 from amortized_nmt.search.lists import Lists
 from amortized_nmt.search.memory import searches_that_fit
@@ -41,9 +40,7 @@ def beam_lists(
 
     sizes = [(len(source) + 1) * beam for source in sources]
     budget = batch_tokens or default_batch_tokens(network.device)
-    fitting = searches_that_fit(network, beam)
-    most = budget // folding.LEAST_TOKENS if network.folds(beam) else math.inf
-    run_in_batches(run, sizes, budget, most=lambda size: min(most, fitting(size)))
+    run_in_batches(run, sizes, budget, most=searches_that_fit(network, beam, budget))
     return Lists.joined(parts, network.device)
 
 

@@ -46,8 +46,6 @@ def ensemble_beam_search(
         return search_prefixes(prefixes, beam).candidates(len(batch))
 
     sizes = [(len(source) + 1) * beam * len(networks) for source in sources]
-    budget, alone = (
-        batch_tokens or default_batch_tokens(networks[0].device),
-        searches_that_fit(networks[0], beam),
-    )
+    budget = batch_tokens or default_batch_tokens(networks[0].device)
+    alone = searches_that_fit(networks[0], beam, budget)
     return run_in_batches(run, sizes, budget, most=lambda size: alone(size // len(networks)) / len(networks))

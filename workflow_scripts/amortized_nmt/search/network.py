@@ -75,7 +75,7 @@ class Network:
     ) -> None:
         """int8 is that of the kernels' products. All else is then in fp32."""
         int8, dtype = dtype == torch.int8, torch.float32 if dtype == torch.int8 else dtype
-        self.heads, self.pre_norm, self._is_int8 = heads, pre_norm, int8
+        self.heads, self.pre_norm, self.is_int8 = heads, pre_norm, int8
         self.device, self.dtype = torch.device(device), dtype
         self.kernels = kernels if self.device.type == "cpu" and dtype == torch.float32 else None
         assert self.kernels or not int8
@@ -136,8 +136,8 @@ class Network:
 
         output = tensor("decoder.output_projection.weight")
         self.vocabulary_size, self.width = output.shape
-        self._heads_fill_vectors = bool(self.kernels and self.width // heads % self.kernels.lanes == 0)
-        self._can_fold = self._heads_fill_vectors and not int8 and bool(self.encoder_layers)
+        self.heads_fill_vectors = bool(self.kernels and self.width // heads % self.kernels.lanes == 0)
+        self._can_fold = self.heads_fill_vectors and not int8 and bool(self.encoder_layers)
         self.groups = group_count(self.vocabulary_size)  # which the padded vocabulary fills
         self.output = functional.pad(
             output, (0, 0, 0, -self.vocabulary_size % math.lcm(self.groups, SHEET))
@@ -145,8 +145,9 @@ class Network:
         if self.kernels:
             beyond = torch.arange(self.output.shape[1]) >= self.vocabulary_size
             self.packed_output = self.kernels.pack(self.output.T, torch.where(beyond, -math.inf, 0.0), int8)
-        # (words, width), as the scores' product has it, so that pruning's bounds hold for those scores.
-        self.output_rows = (self.packed_output.weight() if int8 else self.output.T)[: self.vocabulary_size]
+        if int8:  # as the scores' product has it, so that pruning's bounds hold for those scores
+            self.output = self.packed_output.weight().T
+        self.output_rows = self.output.T[: self.vocabulary_size]
         self.output_sum = self.output_rows.sum(dim=0, dtype=torch.float32)
         self.source_embeddings = self.target_embeddings = tensor("decoder.embed_tokens.weight") * math.sqrt(
             self.width
@@ -213,7 +214,7 @@ class Network:
     @property
     def fused(self) -> bool:
         """Whether whole sublayers run in the kernels, which read keys where they lie and need no padding."""
-        return (self._heads_fill_vectors or bool(self._gpu)) and torch.is_inference_mode_enabled()
+        return (self.heads_fill_vectors or bool(self._gpu)) and torch.is_inference_mode_enabled()
 
     def run_fused(
         self, states: Tensor, attention: Sublayer, keys: Keys, feed: Sublayer | None = None
@@ -264,7 +265,7 @@ class Network:
 
     def attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """In torch: (sentences, queries, width) attends to (sentences, padded keys, 2 * width)."""
-        if self._is_int8:  # fp32's rounding depends on the padding, and quantising would magnify it
+        if self.is_int8:  # fp32's rounding depends on the padding, and quantising would magnify it
             return self._attend(queries.double(), keys_values.double(), mask.double()).float()
         return self._attend(queries, keys_values, mask)
 

@@ -7,7 +7,8 @@ than the best so far, by two upper bounds on log p_r:
 - a softmax's denominator is at least that of a few tokens, plus that of the rest at their mean logit.
   The few are the wanted token and its rivals under the first candidate.
 
-Only those that are left go through the whole output layer, the most promising first.
+Only those that are left go through the whole output layer, the most promising first. In int8, those
+that are nearly tied with the best are not dropped, since ties.py may choose one of them.
 """
 
 import math
@@ -34,6 +35,7 @@ from amortized_nmt.search.scoring import (
 )
 from amortized_nmt.search.stepwise import require_finite
 from amortized_nmt.search.sublayers import Sublayer
+from amortized_nmt.search.ties import tie_width
 from amortized_nmt.tokens import PAD, Candidate, Tokens
 
 _STAGES = (0, 0.7, 1)  # shares of the source after which candidates are dropped. More stages spare no time
@@ -70,10 +72,13 @@ def pruned_scores(
         reverse, Pairs(outputs.take(leaders), originals, rows), batch_tokens
     )
     partial[leaders] = False
-    best, margin = highest + gamma * scores[leaders].double(), _MARGIN * (1 + gamma)
+    best = highest + gamma * scores[leaders].double()
+    margins = torch.full_like(best, _MARGIN * (1 + gamma))
+    if reverse.is_int8:
+        margins += best.new_tensor([tie_width(source, gamma) for source in sources])
 
     # A sentence's candidates stay together, so that the best of them can rule out the others.
-    rest = (partial & (forward >= best[sentences] - margin)).nonzero()[:, 0]
+    rest = (partial & (forward >= (best - margins)[sentences])).nonzero()[:, 0]
     rest = rest[originals.lengths[sentences[rest]].argsort(descending=True, stable=True)]
     lengths = torch.stack([outputs.lengths[rest], originals.lengths[sentences[rest]]]).cpu()
 
@@ -86,7 +91,7 @@ def pruned_scores(
         few = rivals[_rival_places(originals, distinct, wanted).clamp_(max=len(rivals) - 1)].long()
         given = outputs.take(batch).padded(output_length)
         contest = _Contest(reverse, given, forward[batch].float(), own, wanted, targets, few)
-        contest.settle(best.float(), gamma, margin)
+        contest.settle(best.float(), gamma, margins.float())
         scores[batch], partial[batch] = contest.scores, ~contest.exact
         rewards = forward[batch] + gamma * contest.scores.double()
         best.scatter_reduce_(0, own, rewards.masked_fill_(~contest.exact, -math.inf), "amax")
@@ -163,14 +168,14 @@ class _Contest:
         self.states = network.output.new_empty(len(rows), wanted.shape[1], network.width)
         self.scores, self.exact = torch.zeros_like(forward), torch.zeros_like(rows, dtype=torch.bool)
 
-    def settle(self, best: Tensor, gamma: float, margin: float) -> None:
-        """`best` is each sentence's reward to beat."""
+    def settle(self, best: Tensor, gamma: float, margins: Tensor) -> None:
+        """`best` is each sentence's reward to beat, or to come within its margin of."""
 
         def rewards(among: Tensor) -> Tensor:
             return self.forward[among] + gamma * self.scores[among]
 
         def can_win(among: Tensor) -> Tensor:
-            return rewards(among) >= best[self.sentences[among]] - margin
+            return rewards(among) >= (best - margins)[self.sentences[among]]
 
         alive = self._bound(can_win)
         highest = torch.full_like(best, -torch.inf).scatter_reduce_(

@@ -40,7 +40,7 @@ def nbest_lists(
             return single
         lists = Lists.of(single, forward.device)
     else:
-        room = 2 if forward.kernels else 1  # their cache is thinned
+        room = 2 if forward.heads_fill_vectors else 1  # the kernels then thin its cache
         lists = beam_lists(forward, sources, beam, batch_tokens or _wide_batch_tokens(forward, room), cap)
         batch_tokens = batch_tokens or _wide_batch_tokens(forward)
     if reverse is None or not sources:
