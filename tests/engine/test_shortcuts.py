@@ -15,9 +15,9 @@ import torch
 from torch.nn import functional
 
 from amortized_nmt.errors import ExpectedError
-from amortized_nmt.search import TRITON_SWITCH, cache, folding
+from amortized_nmt.search import TRITON_SWITCH, cache, folding, rerank
 from amortized_nmt.search import network as network_module
-from amortized_nmt.search.batching import pad
+from amortized_nmt.search.batching import default_batch_tokens, pad
 from amortized_nmt.search.beam import beam_search, search_prefixes
 from amortized_nmt.search.devices import DTYPES, choose_device, fast_precisions
 from amortized_nmt.search.ensemble import ensemble_beam_search
@@ -300,12 +300,25 @@ class Shortcuts(unittest.TestCase):
     def test_short_sources_make_smaller_batches_when_each_has_folded_weights(self):
         form, _, (network, _) = pair(1, "c")
         for least, sizes in [(2, [4, 4, 2]), (99, [10])]:
+            sources = random_sentences(form, [1] * 10)
             with (
                 mock.patch.multiple(folding, LEAST_BEAM=least, LEAST_WIDTH=0),
                 mock.patch.object(Network, "encode", autospec=True, side_effect=Network.encode) as encode,
             ):
-                beam_search(network, random_sentences(form, [1] * 10), 3, 4 * folding.LEAST_TOKENS, cap)
-            self.assertEqual([len(call.args[1]) for call in encode.call_args_list], sizes)
+                beam_search(network, sources, 3, 4 * folding.LEAST_TOKENS, cap)
+                ensemble_beam_search([network], sources, 3, 4 * folding.LEAST_TOKENS)
+            self.assertEqual([len(call.args[1]) for call in encode.call_args_list], sizes * 2)
+
+    @unittest.skipUnless("c" in ENGINES, "only the compiled kernels thin their cache")
+    def test_only_a_network_that_thins_its_cache_gets_larger_batches(self):
+        sizes = []
+        for width in (512, 400):  # heads that fill whole vectors, and heads that torch attends with
+            form = Form(30, 30, width, 4, 16, 1)
+            network = network_of(random_weights(form, 0), form, "c")
+            with mock.patch.object(rerank, "beam_lists") as search:
+                nbest_lists(network, None, [], 2)
+            sizes.append(search.call_args.args[3])
+        self.assertEqual(sizes, [2 * default_batch_tokens(DEVICE), default_batch_tokens(DEVICE)])
 
     def test_an_ensemble_shares_the_budget_among_its_models(self):
         form, _, (network, _) = pair(1, ENGINES[0])
