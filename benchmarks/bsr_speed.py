@@ -321,6 +321,8 @@ def main() -> None:
             )
         if references and options.quality_beams:
             compare_precisions(contenders, options.quality_beams, judge)
+    for contender in started:
+        contender.stop()
     if any(each.failed and issubclass(each.kind, Ours) for each in started):
         sys.exit("our engine failed")
 

@@ -231,8 +231,11 @@ class Contender:
 
     def loaded(self) -> bool:
         if not self._answer(self._loading, "load"):
-            self._process.shutdown()
+            self.stop()
         return not self.failed
+
+    def stop(self) -> None:
+        self._process.shutdown()
 
     def ask(self, work: Callable[..., Any], *arguments: Any) -> Any:
         try:

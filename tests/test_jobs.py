@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import os
+import platform
 import re
 import select
 import shutil
@@ -255,6 +256,21 @@ def test_a_forecast_worked_out_by_hand():
     assert seconds["language model"] == pytest.approx(2 * (300_425 * 0.1 + training - 375))
     assert seconds["kd"] > 2 * training
     assert forecast.shards() == 23  # 22.2 hours
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is tuned")
+def test_large_blocks_are_mapped_by_themselves_only_while_a_model_loads():
+    child = """
+import ctypes
+from amortized_nmt.process import leaving_no_gaps, prepare_process
+libc = ctypes.CDLL(None)
+libc.malloc.restype = libc.sbrk.restype = ctypes.c_size_t
+prepare_process(None)
+with leaving_no_gaps():
+    print(libc.malloc(2**23) < libc.sbrk(ctypes.c_long(0)))
+print(libc.malloc(2**23) < libc.sbrk(ctypes.c_long(0)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", child], text=True).split() == ["False", "True"]
 
 
 def test_a_jobs_peak_memory_is_not_that_of_the_program_that_started_it():

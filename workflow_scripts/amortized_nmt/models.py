@@ -4,6 +4,7 @@ from pathlib import Path
 
 from amortized_nmt.errors import UserError
 from amortized_nmt.model_text import ModelText
+from amortized_nmt.process import leaving_no_gaps
 from amortized_nmt.search.devices import DTYPES, choose_device, choose_precision
 from amortized_nmt.search.network import Network
 from amortized_nmt.stored import model_folder
@@ -13,6 +14,7 @@ _KINDS = {"cmlm": "non-autoregressive", "language": "a language model", "ctransl
 
 
 class Model(ModelText):
+    @leaving_no_gaps()
     def __init__(
         self, folder: Path, device: str = "auto", precision: str = "fp32", any_kind: bool = False
     ) -> None:

@@ -49,7 +49,8 @@ def add_reverse_scores(
         packed = finish_chunks(folder, rows, header.sentences, chunk_sentences, score)
         write_nbest(nbest, replace(header, pruned_at=gamma), packed)
 
-    run_resumably(state, fingerprint(gamma, [lists, sources, *models]), nbest, score_all)
+    rule = [gamma, "ties in fp32"] if translator.tie_breakers else gamma  # a shard's chunks share one
+    run_resumably(state, fingerprint(rule, [lists, sources, *models]), nbest, score_all)
 
 
 def add_language_scores(

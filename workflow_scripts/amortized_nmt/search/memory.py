@@ -19,7 +19,7 @@ _MIB = 2**20
 _CANDIDATE_BYTES = 2000  # as Python's objects, in the lists of a search and of its scores
 _LEAST_SPARE = 48 * _MIB
 _STARTING_SPREAD_MB = 16  # a process's size after loading differs a little between runs
-_LOADING_WASTE = 1.25  # the allocator leaves gaps between a model's layers
+_LOADING_WASTE = 1.25  # packing in fp32 takes more room on the way than in int8
 # In bf16 on a processor, oneDNN and torch each keep a kernel for every shape, which takes hundreds of MiB.
 _SMALL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "1"}
 
@@ -34,6 +34,7 @@ def keep_within(networks: Sequence[Network], budget_mb: int, candidates: int) ->
 
 def has_room_for_fp32(networks: Sequence[Network], budget_mb: int, candidates: int) -> bool:
     """For a second copy of each, to break their ties. If not, a warning names a budget that has."""
+    _spare_bytes(budget_mb, networks[0].device, candidates)  # a refusal needs no warning before it
     copies = _LOADING_WASTE * sum(map(_fp32_bytes, networks))
     if budget_mb < (least := _least_budget_mb(_used_bytes(networks[0].device, candidates) + copies)):
         log.warning(
