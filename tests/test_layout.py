@@ -113,15 +113,16 @@ def test_the_readmes_results_are_those_of_the_published_studies():
         "multi30k_rl_seeds": r"\[two more seeds\].*",
         "multi30k_students": r"\[Two seeds of all five students\].*\n.*",
         "multi30k_long": r"\[better teachers\].*",
-        "multi30k_long_seeds": r"\[Two further seeds\].*",
+        "multi30k_long_seeds": r"\[(?:Two further|two other) seeds\].*",
         "multi30k_wide": r"\[wider forward teacher\].*",
     }.items():
-        (by_study[study],) = re.findall(pattern, results)
-        results = results.replace(by_study[study], "")
+        by_study[study], results = " ".join(re.findall(pattern, results)), re.sub(pattern, "", results)
+        assert by_study[study]
     for study, text in (by_study | {"multi30k_full": results}).items():
         sources = published_tables(study).glob("paired_bleu.md" if study == "multi30k_seeds" else "*.md")
         claims = re.findall(r"[+-]?\d+\.\d+(?: \[.*?\])?|\d+% \[.*?\]", text)
         everything = "".join(path.read_text() for path in sources)
+        everything = re.sub(r" \(\d+\.\d+\)(?= \[)", "", everything)  # the deviation over seeds
         assert not [claim for claim in claims if claim not in everything]
 
 
