@@ -107,18 +107,20 @@ def test_the_readmes_results_are_those_of_the_published_studies():
     rows = re.findall(r"^\| `(\w+)` \| (.*) \| (.*) \| (.*) \|$", results, re.MULTILINE)
     assert rows and rows == [(row[0], *main[row[0]]) for row in rows]
 
-    by_study = {}
-    for study, pattern in {
-        "multi30k_seeds": r"\[three seeds\].*",
-        "multi30k_rl_seeds": r"\[two more seeds\].*",
-        "multi30k_students": r"\[Two seeds of all five students\].*\n.*",
-        "multi30k_long": r"\[better teachers\].*",
-        "multi30k_long_seeds": r"\[(?:Two further|two other) seeds\].*",
-        "multi30k_wide": r"\[wider forward teacher\].*",
-    }.items():
-        by_study[study], results = " ".join(re.findall(pattern, results)), re.sub(pattern, "", results)
-        assert by_study[study]
-    for study, text in (by_study | {"multi30k_full": results}).items():
+    passages = []
+    for study, pattern in [
+        ("multi30k_seeds", r"\[three seeds\].*"),
+        ("multi30k_rl_seeds", r"\[two more seeds\].*"),
+        ("multi30k_students", r"\[Two seeds of all five students\].*\n.*"),
+        ("multi30k_long", r"\[better teachers\].*"),
+        ("multi30k_long_seeds", r"\[Two further seeds\].*"),
+        ("multi30k_long_seeds", r"\[two other seeds\].*"),
+        ("multi30k_wide", r"\[wider forward teacher\].*"),
+    ]:
+        (text,) = re.findall(pattern, results)
+        passages.append((study, text))
+        results = results.replace(text, "")
+    for study, text in [*passages, ("multi30k_full", results)]:
         sources = published_tables(study).glob("paired_bleu.md" if study == "multi30k_seeds" else "*.md")
         claims = re.findall(r"[+-]?\d+\.\d+(?: \[.*?\])?|\d+% \[.*?\]", text)
         everything = "".join(path.read_text() for path in sources)
