@@ -95,6 +95,10 @@ def plain_scores(weights, form, source, prefix):
     return (states @ weights["decoder.output_projection.weight"].T).log_softmax(dim=1)
 
 
+def plain_total(weights, form, source, target):
+    return plain_scores(weights, form, source, target)[range(len(target) + 1), [*target, EOS]].sum().item()
+
+
 def plain_beam(weights, form, source, beam):
     """By sorting every extension of every prefix."""
     alive, finished = [(0.0, [])], []
@@ -146,11 +150,9 @@ class Shortcuts(unittest.TestCase):
                 for source, ours, plain in zip(sources, lists, expected, strict=True):
                     self.assertEqual([each.tokens for each in ours], [tokens for _, tokens in plain])
                     for each, (score, tokens) in zip(ours, plain, strict=True):
-                        back = plain_scores(weights[1], form.reversed(), tokens, source)
+                        back = plain_total(weights[1], form.reversed(), tokens, source)
                         self.assertAlmostEqual(each.forward, score, delta=1e-3)
-                        self.assertAlmostEqual(
-                            each.reverse, back[range(len(back)), [*source, EOS]].sum().item(), delta=1e-3
-                        )
+                        self.assertAlmostEqual(each.reverse, back, delta=1e-3)
                         lengths.add(len(tokens))
         self.assertGreater(len(lengths), 4)
 

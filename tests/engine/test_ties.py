@@ -3,17 +3,13 @@
 import unittest
 from itertools import product
 
-from test_shortcuts import ENGINES, cap, pair, plain_scores
+from test_shortcuts import ENGINES, cap, pair, plain_total
 
 from amortized_nmt.search.pruning import pruned_lists
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.search.ties import MOST_TIED, TieBreakers, near_ties, tie_width
-from amortized_nmt.tokens import EOS, Candidate, best_candidate
+from amortized_nmt.tokens import Candidate, best_candidate
 from random_models import random_sentences
-
-
-def plain_total(weights, form, source, target):
-    return plain_scores(weights, form, source, target)[range(len(target) + 1), [*target, EOS]].sum().item()
 
 
 class NearTies(unittest.TestCase):

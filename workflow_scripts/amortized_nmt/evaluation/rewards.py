@@ -7,7 +7,7 @@ from amortized_nmt.corpus.text import read_lines
 from amortized_nmt.evaluation.metrics import REWARD_PARTS
 from amortized_nmt.language_term import LanguageTerm, language_term
 from amortized_nmt.models import Model
-from amortized_nmt.search.scoring import forced_scores
+from amortized_nmt.search.scoring import scores_both_ways
 from amortized_nmt.stored.nbest import read_nbest, require_sentences
 from amortized_nmt.stored.tables import write_tsv
 from amortized_nmt.tokens import Candidate, Tokens
@@ -16,10 +16,7 @@ from amortized_nmt.tokens import Candidate, Tokens
 def both_rewards(
     forward: Model, reverse: Model, sources: Sequence[Tokens], translations: Sequence[Tokens]
 ) -> list[tuple[float, float]]:
-    """log p_f(y|x) and log p_r(x|y) of each pair."""
-    there = forced_scores(forward.network, sources, translations)
-    back = forced_scores(reverse.network, translations, sources)
-    return list(zip(there, back, strict=True))
+    return scores_both_ways(forward.network, reverse.network, sources, translations)
 
 
 def with_all_rewards(

@@ -32,6 +32,19 @@ def forced_scores(
     return pair_scores(network, _pairs(network, sources, targets), batch_tokens).tolist()
 
 
+def scores_both_ways(
+    forward: Network,
+    reverse: Network,
+    sources: Sequence[Tokens],
+    translations: Sequence[Tokens],
+    batch_tokens: int | None = None,
+) -> list[tuple[float, float]]:
+    """log p_f(y|x) and log p_r(x|y) of each pair."""
+    there = forced_scores(forward, sources, translations, batch_tokens)
+    back = forced_scores(reverse, translations, sources, batch_tokens)
+    return list(zip(there, back, strict=True))
+
+
 def padded_scores(network: Network, sources: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
     """The forced score of `targets[rows[i]]` given `sources[i]`. Both are as `pad` makes them, or wider."""
     return pair_scores(network, Pairs(Ragged.of_padded(sources), Ragged.of_padded(targets), rows))

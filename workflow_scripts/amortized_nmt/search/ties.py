@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from amortized_nmt.search.network import Network
-from amortized_nmt.search.scoring import forced_scores
+from amortized_nmt.search.scoring import scores_both_ways
 from amortized_nmt.tokens import Candidate, Tokens
 
 MOST_TIED = 3  # of a list, its leader included. A fourth hardly ever wins
@@ -47,11 +47,7 @@ class TieBreakers(NamedTuple):
         given = [source for source, places in zip(sources, tied, strict=True) for _ in places]
         outputs = [own[place].tokens for own, places in zip(lists, tied, strict=True) for place in places]
         decided = list(map(list, lists))
-        exact = zip(
-            forced_scores(self.forward, given, outputs, batch_tokens),
-            forced_scores(self.reverse, outputs, given, batch_tokens),
-            strict=True,
-        )
+        exact = iter(scores_both_ways(self.forward, self.reverse, given, outputs, batch_tokens))
         for own, places in zip(decided, tied, strict=True):
             if places:
                 leader, (there, back) = own[places[0]], next(exact)
