@@ -35,6 +35,13 @@ class Advantages(NamedTuple):
     def joined(cls, parts: Sequence["Advantages"]) -> "Advantages":
         return parts[0] if len(parts) == 1 else cls(*map(torch.cat, zip(*parts, strict=True)))
 
+    def take(self, rows: Tensor) -> "Advantages":
+        """These sentences, in this order."""
+        sources = Ragged.of_runs(self.source_tokens, self.source_lengths).take(rows)
+        steps = Ragged.of_runs(torch.arange(len(self.gains)), self.lengths).take(rows).end_to_end()
+        tables = self.options[steps], self.gains[steps], self.weights[steps]
+        return Advantages(sources.end_to_end().int(), sources.lengths, self.lengths[rows], *tables)
+
 
 @dataclass(frozen=True)
 class Reward:

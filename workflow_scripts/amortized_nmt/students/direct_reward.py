@@ -117,15 +117,15 @@ class DirectRewardTask(FineTuningTask):
         if epoch > self.rounds:
             started, policy = time.monotonic(), self.network_of(self.student(model), self.rollout_precision)
             sources, count = self.sources_of(epoch), distributed.world_size()
-            # Each process takes a run of them that has as many tokens.
-            work = (sources.lengths + 1).cumsum(dim=0)
-            shares = torch.arange(len(work)).split(((work - 1) * count // work[-1]).bincount().tolist())
+            # Dealt out in turn: a long source has more close calls, and so costs more for each of its tokens.
+            everything = torch.arange(len(sources.lengths))
+            shares = [everything[first::count] for first in range(min(count, len(everything)))]
 
             def roll_out(own: Sequence[Tensor]) -> list[Advantages]:
                 return [advantages(policy, self.reward, sources.take(rows), self.settings) for rows in own]
 
-            parts = distributed.in_parallel(roll_out, [rows for rows in shares if len(rows)])
-            self.recent.append(Advantages.joined(parts))
+            parts = distributed.in_parallel(roll_out, shares)
+            self.recent.append(Advantages.joined(parts).take(torch.cat(shares).argsort()))
             self.rounds, self.rollout_seconds = epoch, self.rollout_seconds + time.monotonic() - started
         self.datasets["train"] = AdvantageBatches(Advantages.joined(self.recent))
 
