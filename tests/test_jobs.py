@@ -19,6 +19,7 @@ from types import SimpleNamespace
 import pytest
 
 from amortized_nmt.cluster import executor
+from amortized_nmt.cluster.lost_jobs import LostJobs
 from amortized_nmt.cluster.slurm import minutes_in
 from amortized_nmt.corpus.subwords import learn_subwords
 from amortized_nmt.corpus.text import write_lines
@@ -353,6 +354,34 @@ def test_slurms_time_limits(limit, minutes):
 def test_a_job_on_the_cluster_gets_its_controllers_settings_whole(preset):
     study = load_study([preset])
     assert Study.model_validate_json(study.model_dump_json()) == study
+
+
+@pytest.mark.parametrize("state", ["PREEMPTED", "NODE_FAIL", None])
+def test_a_job_is_lost_only_when_it_has_seemed_so_without_a_break(state):
+    watch, found = LostJobs(), []
+    for now, own in [(0, state), (59, state), (70, "PENDING"), (500, state), (559, None), (560, state)]:
+        watch.watch(["7", "8"], patience=60)
+        found.append(list(watch.among({"8": "RUNNING", "9": "PREEMPTED"} | ({"7": own} if own else {}), now)))
+    assert found == [[], [], [], [], [], ["7"]]
+
+
+@pytest.mark.parametrize(
+    ("program", "script", "lost"),
+    [
+        ("squeue", "true", True),
+        ("squeue", "exit 1", False),
+        ("squeue", """case "$*" in *--all*) echo '7|RUNNING'; esac""", False),  # in a hidden partition
+        ("sacct", "true", False),
+    ],
+)
+def test_only_the_queues_own_answer_proves_a_job_forgotten(tmp_path, monkeypatch, program, script, lost):
+    (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(executor, "_LOST_JOBS", watch := LostJobs())
+    watch.watch(["7"], patience=0)
+    answers = [asyncio.run(executor._states_or_none_known(program, logging.getLogger()))[0] for _ in "12"]
+    assert [each.get("7") == "FAILED" for each in answers] == [False, lost]
 
 
 def test_sacct_naming_who_cancelled_a_job_does_not_hide_its_end():

@@ -69,9 +69,22 @@ FAULTY_PROGRAMS = {
 }
 
 
-def write_faulty_programs(folder):
+# The first job's first two attempts hang. Its third is gone from the queue once it has ended.
+PROGRAMS_THAT_LOSE_JOBS = {
+    "srun": """
+        echo "$SLURM_JOB_ID" >> FOLDER/started
+        [ "$(wc -l < FOLDER/started)" -gt 2 ] || sleep 3600
+        exec REAL "$@"
+    """,
+    "squeue": """
+        REAL "$@" | sed "/^$(sed -n 3p FOLDER/started)|COMPLETED/d"
+    """,
+}
+
+
+def write_faulty_programs(folder, scripts):
     folder.mkdir()
-    for name, script in FAULTY_PROGRAMS.items():
+    for name, script in scripts.items():
         script = script.replace("FOLDER", shlex.quote(str(folder))).replace("REAL", shutil.which(name))
         (folder / name).write_text(f"#!/bin/sh{script}")
         (folder / name).chmod(0o755)
@@ -100,25 +113,15 @@ def jobs_of(pattern):
     return [line.split()[1:] for line in lines if re.search(pattern, line.split()[0])]
 
 
-class Mishaps:
-    """Runs the study, and notes how far each job had come when it was hit."""
-
-    def __init__(self, folder):
-        self.folder, self.results = folder, folder / "results" / "smoke"
+class WatchedRun:
+    def __init__(self, folder, targets, scripts):
+        self.folder, self.results, self.targets = folder, folder / "results" / "smoke", targets
         self.output = folder / "controller.txt"
-        self.programs = write_faulty_programs(folder.with_name("programs"))
-        (self.programs / "down").touch()
-        self.controller = self.start()
-        try:
-            self.end_the_outage()
-            self.saved_update = self.time_out_training()
-            self.saved_lines = self.hit_the_shards()
-            self.wait_for(lambda: self.controller.poll() == 0, seconds=900)
-        finally:
-            self.controller.kill()
+        self.programs = write_faulty_programs(folder.with_name("programs"), scripts)
 
     def start(self):
-        words = [Path(sys.executable).with_name("snakemake"), *TARGETS, "--directory", self.folder, *OPTIONS]
+        words = [Path(sys.executable).with_name("snakemake"), *self.targets, "--directory", self.folder]
+        words += OPTIONS
         variables = os.environ | {"PATH": f"{self.programs}:{os.environ['PATH']}"}
         with self.output.open("a") as output:
             return subprocess.Popen(words, cwd=ROOT, env=variables, stdout=output, stderr=output)
@@ -140,6 +143,22 @@ class Mishaps:
         ends = [f"{file.name}: {file.read_text()[-800:]}" for file in (*logs[-2:], self.output)]
         nodes = slurm("sinfo", "--format=%N %T %E")
         pytest.fail("\n".join([reason, *queue[-12:], nodes, *ends]), pytrace=False)
+
+
+class Mishaps(WatchedRun):
+    """Runs the study, and notes how far each job had come when it was hit."""
+
+    def __init__(self, folder):
+        super().__init__(folder, TARGETS, FAULTY_PROGRAMS)
+        (self.programs / "down").touch()
+        self.controller = self.start()
+        try:
+            self.end_the_outage()
+            self.saved_update = self.time_out_training()
+            self.saved_lines = self.hit_the_shards()
+            self.wait_for(lambda: self.controller.poll() == 0, seconds=900)
+        finally:
+            self.controller.kill()
 
     def log(self, name):
         path = self.results / "logs" / f"{name}.log"
@@ -304,3 +323,38 @@ def test_a_job_whose_gpu_is_not_real_fails(mishaps, tmp_path):
         "amortized-nmt", "run", copy, target, *OPTIONS, "--retries", 0, "--config", "resources={device: auto}"
     )
     assert_refused(done, "was promised 1 GPU")
+
+
+def test_a_job_that_is_pre_empted_loses_its_node_or_is_forgotten_is_tried_again(tmp_path):
+    study = WatchedRun(
+        new_study(tmp_path / "study"), ["data", "--until", "synthesize"], PROGRAMS_THAT_LOSE_JOBS
+    )
+    (started := study.programs / "started").touch()
+
+    def attempt(number):
+        return study.wait_for(lambda: started.read_text().split()[number - 1 :], seconds=200)[0]
+
+    slurm("scontrol", "create", "PartitionName=urgent", "Nodes=ALL", "PriorityTier=2")
+    study.controller = study.start()
+    try:
+        first = attempt(1)
+        slurm("sbatch", "--partition=urgent", "--exclusive", "--nodes=2", "--output=/dev/null", "--wrap=true")
+        second = attempt(2)
+        node = slurm("squeue", "--noheader", "--format=%N", f"--job={second}").strip()
+        slurm("scontrol", "update", f"JobId={second}", "Requeue=0")
+        slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+        slurm("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        third = attempt(3)
+        study.wait_for(lambda: study.controller.poll() == 0)
+    finally:
+        study.controller.kill()
+        slurm("scancel", "--partition=urgent")
+        slurm("scontrol", "delete", "PartitionName=urgent")
+    fates = re.findall(r"SLURM job (\d+) (\w+ [\w-]+).* It counts as failed", study.output.read_text())
+    assert dict(fates) == {first: "was pre-empted", second: "lost its", third: "has left"}
+    assert [job[1] for job in jobs_of("rule_synthesize")[-4:]] == [
+        "PREEMPTED",
+        "NODE_FAIL",
+        *["COMPLETED"] * 2,
+    ]
+    assert rules_run(run(study.folder, *study.targets)) == set()

@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import time
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import cache
 from logging import Logger
@@ -14,27 +16,52 @@ import snakemake_executor_plugin_slurm_jobstep as step_plugin
 from snakemake_executor_plugin_slurm.job_status_query import query_job_status
 from snakemake_executor_plugin_slurm.utils import delete_slurm_environment
 
+from amortized_nmt.cluster.lost_jobs import LostJobs
+
 _SITE_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER")
-_CHECKS_BETWEEN_SUBMISSIONS = 6  # of the jobs' status, so by default a minute
+_CHECKS_OF_PATIENCE = 6  # of the jobs' status, so by default a minute
+_LOST_JOBS = LostJobs()
 _report_refusal = plugin.Executor._report_job_error_threadsafe
+_check_jobs = plugin.Executor.check_active_jobs
 
 
 def mend() -> None:
     """Before an executor is made, in a controller and on a node."""
+    plugin.Executor.check_active_jobs = _watch_and_check
     plugin.query_job_status = _states_or_none_known
     plugin.delete_slurm_environment = _leave_the_allocation
     plugin.Executor._report_job_error_threadsafe = _submit_later_if_the_queue_is_full
     step_plugin.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": _start_step})
 
 
+def _patience(executor: Any) -> float:
+    return _CHECKS_OF_PATIENCE * executor.workflow.remote_execution_settings.seconds_between_status_checks
+
+
+async def _watch_and_check(executor: Any, active: list[Any]) -> AsyncIterator[Any]:
+    # squeue lists neither another cluster's jobs, nor each waiting task of an array.
+    jobs = [] if executor._submitted_job_clusters else [each.external_jobid for each in active]
+    _LOST_JOBS.watch(filter(str.isdigit, jobs), _patience(executor))
+    async for running in _check_jobs(executor, active):
+        yield running
+    if _LOST_JOBS.has_doubts:  # the executor asks ever more seldom until a job succeeds
+        executor.next_seconds_between_status_checks = None
+
+
 async def _states_or_none_known(command: str, logger: Logger) -> tuple[dict[str, str], float]:
     """With no answer, the executor forgets its jobs and waits for ever. With an empty one, it asks again."""
-    states, seconds = await query_job_status(command, logger)
+    asks_the_queue = command.startswith("squeue")  # sacct's records lag, so they prove no job lost
+    states, seconds = await query_job_status(command + " --all" * asks_the_queue, logger)  # hidden partitions
     if states is None:
         logger.warning(f"SLURM's {command.split()[0]} failed. The jobs will be looked for again.")
         return {}, 0
     # It would take sacct's "CANCELLED by 1000" for a job that is still running.
-    return {job: state.partition(" ")[0] for job, state in states.items()}, seconds
+    states = {job: state.partition(" ")[0] for job, state in states.items()}
+    if asks_the_queue:
+        for job, fate in _LOST_JOBS.among(states, time.monotonic()).items():
+            logger.warning(f"SLURM job {job} {fate}. It counts as failed, and a retry takes up its work.")
+            states[job] = "FAILED"
+    return states, seconds
 
 
 def _site() -> dict[str, str]:
@@ -63,8 +90,7 @@ def _submit_later_if_the_queue_is_full(executor: Any, submitted: Any, message: s
             executor._job_submission_executor.submit(executor.run_job, submitted.job)
 
     _warn_of_the_limit(executor.logger)
-    seconds = executor.workflow.remote_execution_settings.seconds_between_status_checks
-    timer = Timer(_CHECKS_BETWEEN_SUBMISSIONS * seconds, submit)
+    timer = Timer(_patience(executor), submit)
     timer.daemon = True
     timer.start()
 
