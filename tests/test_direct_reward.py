@@ -2,6 +2,7 @@ import copy
 import logging
 import math
 import random
+import re
 from collections import Counter
 from itertools import chain
 
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from amortized_nmt.corpus.text import read_lines, write_lines
 from amortized_nmt.errors import ExpectedError
 from amortized_nmt.evaluation.selection import guarded_merit
+from amortized_nmt.progress import Progress
 from amortized_nmt.search.batching import pad, unpad
 from amortized_nmt.search.beam import beam_search
 from amortized_nmt.search.deviations import completions, trunks
@@ -29,6 +31,7 @@ from amortized_nmt.students.direct_reward import DirectRewardTask, policy_loss
 from amortized_nmt.students.rounds import AdvantageBatches, stored_round
 from amortized_nmt.students.sources import Recombiner, draw_sources
 from amortized_nmt.tokens import EOS, PAD, length_cap
+from amortized_nmt.training import distributed
 from amortized_nmt.training.adam import FusedAdam
 from amortized_nmt.training.binarize import binarize_language
 from amortized_nmt.training.soap import Soap
@@ -189,6 +192,33 @@ def test_gains_do_not_depend_on_batching(policy, forward, reverse, sources, monk
     together = advantages(*given)
     monkeypatch.setattr("amortized_nmt.students.advantages._batch_tokens", lambda _: 400)
     torch.testing.assert_close(advantages(*given), together, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("devices", [2, 5, 40])
+def test_devices_get_alike_shares_of_a_round_and_make_one_devices_round(school, monkeypatch, devices):
+    alone, together = (school.trainer("rl", round_sentences=23, rollout_precision="fp32") for _ in "12")
+    alone.task.prepare_epoch(1, alone.get_model())
+    shares = []
+    monkeypatch.setattr(distributed, "world_size", lambda: devices)
+    monkeypatch.setattr(distributed, "in_parallel", lambda work, items: shares.extend(items) or work(items))
+    together.task.prepare_epoch(1, together.get_model())
+    torch.testing.assert_close(together.task.recent[0], alone.task.recent[0], atol=1e-3, rtol=0)
+    lengths = alone.task.recent[0].source_lengths
+    assert len(shares) == min(devices, 23)
+    for power in (1, 2):  # work grows faster than length
+        work = [int((lengths[rows] ** power).sum()) for rows in shares]
+        assert max(work) - min(work) <= lengths.max() ** power
+
+
+def test_the_time_left_is_told_only_after_whole_rounds(school, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(
+        "amortized_nmt.training.loop.Progress", lambda *given, **_: Progress(*given, interval=0)
+    )
+    with caplog.at_level(logging.INFO):
+        rows = curves(school.train("rl", tmp_path / "model", training={"max_updates": 20}))
+    told = [int(each) for each in re.findall(r"(\d+) of 20 updates", caplog.text)]
+    round_ends = list({row["epoch"]: row["updates"] for row in rows}.values())
+    assert 1 < told[0] < 20 and told in (round_ends, round_ends[:-1])
 
 
 @pytest.mark.parametrize("damaged", ["policy", "teacher"])

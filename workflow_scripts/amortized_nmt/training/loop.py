@@ -108,6 +108,9 @@ class TrainingLoop:
             validates |= task.needs_validation(done)
             if validates:
                 self._validate()
+            # Within a round, the rate would count all the time that made it, and only some of its updates.
+            if not (within_epoch and task.new_data_each_epoch):
+                self._progress.advance(done - self._progress.done)
             self.history.epoch += not within_epoch
             asked, stops = REQUESTS.save, REQUESTS.stop  # read once: a signal may come during the save
             if asked or validates or time.monotonic() - self._saved_at > 60 * task.job.checkpoint_minutes:
@@ -151,7 +154,6 @@ class TrainingLoop:
         for name, mean in terms.items():
             sums[name] = sums.get(name, 0) + mean * tokens
         self.history.tokens += tokens
-        self._progress.advance()
 
     def _validate(self) -> None:
         history, task, model = self.history, self.task, self.trainer.get_model()
