@@ -21,10 +21,12 @@ from tiny import ROOT
 SENTENCES = Table("title", "a * and a *", ["sentence"], [[each] for each in AWKWARD[:9]], prose=True)
 
 
-def compiled(folder, tables):
+def compiled(folder, tables, columns="onecolumn"):
     """The log, and the text of the pages."""
     body = "\\clearpage\n".join(latex(table, f"a_study:{number}") for number, table in enumerate(tables))
-    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}"
+    preamble = (
+        rf"\documentclass[{columns}]{{article}}\usepackage[T1]{{fontenc}}\usepackage{{booktabs,graphicx}}"
+    )
     (folder / "all.tex").write_text(f"{preamble}\\begin{{document}}\n{body}\\end{{document}}\n")
     words = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all"]
     done = subprocess.run(words, cwd=folder, capture_output=True, text=True, errors="replace")
@@ -33,7 +35,8 @@ def compiled(folder, tables):
     return (folder / "all.log").read_text(errors="replace"), pages.stdout.decode()
 
 
-def test_every_table_compiles_and_fits_its_page(tmp_path):
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+def test_every_table_compiles_and_fits_its_page(tmp_path, columns):
     more = ["q_bsr", "q_references", "kd_int8", *(f"external_{number}" for number in range(6))]
     study = StoredStudy([*SEVEN, *more], sentences=1, tests=("test", "news"), learned=["bleurt", "comet"])
     study.summary["published"] = "iwslt14_de_en"
@@ -50,7 +53,10 @@ def test_every_table_compiles_and_fits_its_page(tmp_path):
     latin = ["".join(map(chr, range(start, start + 32))) for start in range(0, 0x240, 32)]
     tables.append(Table("Latin", "–—‘’‚“”„‹›…€", ["letters"], [["[a]"], ["*"], *([each] for each in latin)]))
     tables.append(Table("Tall", "", ["number"], [[str(number)] for number in range(2000)]))
-    log, text = compiled(tmp_path, tables)
+    tables.append(
+        Table("Tall and wrapped", "", ["setting", "value"], [["url", "0123abcdef" * 30]] * 70, labels=2)
+    )
+    log, text = compiled(tmp_path, tables, columns)
     assert not re.findall(r"Overfull.*|Float too large.*|Missing character.*", log)
     for shown in [
         r"\input{missing}",

@@ -42,11 +42,12 @@ def latex(table: Table, label: str) -> str:
         if _width(cell) > _WIDEST_UNWRAPPED and (column < table.labels or table.prose)
     }
     parts = _parts(table, wrapped)
+    kind = "table*" if wrapped else "table"  # in one of two columns, wrapped text would outgrow the page
     lines = []
     for number, rows in enumerate(parts, 1):
         count = f" ({number} of {len(parts)})" * (len(parts) > 1)
         lines += [
-            r"\begin{table}[htbp]",
+            rf"\begin{{{kind}}}[htbp]",
             r"\centering\small",
             rf"\caption{{{escape(table.title)}{count}}}",
             *[rf"\label{{tab:{label}}}"] * (number == 1),
@@ -55,7 +56,7 @@ def latex(table: Table, label: str) -> str:
             *_tabular(table, rows, wrapped),
             r"}\par\smallskip",
             *[rf"{{\footnotesize\raggedright {escape(table.note)}\par}}"] * (number == len(parts)),
-            r"\end{table}",
+            rf"\end{{{kind}}}",
             *[r"\clearpage"] * (number % _PARTS_IN_WAITING == 0),
         ]
     macro = [_CHARACTER_MACRO] * any(r"\nmtchar" in line for line in lines)
