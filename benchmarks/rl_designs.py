@@ -118,8 +118,8 @@ def on_deviations(task: DirectRewardTask, model: Any, sources: list[Tokens]) -> 
 DESIGNS = {"lists": on_lists, "samples": on_samples, "both": in_sequence, "deviations": on_deviations}
 
 
-def trainer_for(results: Path, settings: DirectReward, device: str) -> Any:
-    teachers = [results / "models/seed1" / name for name in ("forward", "reverse")]
+def trainer_for(results: Path, settings: DirectReward, device: str, seed: int = 1) -> Any:
+    teachers = [results / f"models/seed{seed}" / name for name in ("forward", "reverse")]
     description = read_description(teachers[0])
     valid = [results / f"corpus/valid.{language}" for language in (description.source, description.target)]
     lesson = Lesson(teachers[0], teachers, read_tuned(results / "tuned.json").gamma)

@@ -5,6 +5,11 @@ The reward has no language model here.
 
 import argparse
 import random
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy
@@ -23,6 +28,12 @@ from amortized_nmt.students.direct_reward import DirectRewardTask
 from amortized_nmt.students.sources import draw_sources
 from amortized_nmt.tokens import Tokens, best_candidate
 from rl_designs import trainer_for
+
+RARE = 5  # a word that the training sources have fewer times
+
+
+def words_in(task: DirectRewardTask, source: Sequence[int]) -> list[str]:
+    return re.findall(r"\w+", task.vocabularies[0].decode(list(source)))
 
 
 def rewards_by_system(
@@ -43,24 +54,32 @@ def rewards_by_system(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="those of a study that has trained `rl` in seed 1")
+    parser.add_argument("results", type=Path, help="those of a study that has trained `rl`")
+    parser.add_argument("--seed", type=int, default=1, help="of the models")
     parser.add_argument("--sources", type=int, default=4000, help="drawn of each kind but validation")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     options = parser.parse_args()
     prepare_process(options.threads)
     torch.set_num_threads(options.threads)
-    student, draws = Model(options.results / "models/seed1/rl", options.device), random.Random(0)
+    student, draws = (
+        Model(options.results / f"models/seed{options.seed}/rl", options.device),
+        random.Random(0),
+    )
     trained = student.description.training["method"]
-    task = trainer_for(
-        options.results, DirectReward(synthetic_kind=trained["synthetic_kind"]), options.device
-    ).task
+    settings = DirectReward(synthetic_kind=trained["synthetic_kind"])
+    task = trainer_for(options.results, settings, options.device, options.seed).task
     real = set(map(tuple, draw_sources(task.texts, sum(map(len, task.texts)), draws)))
     synthetic = Ragged.joined(task.synthetic_sources(options.sources, draws)).tolist()
+    validation, words_of = list(filter(None, task.validator.sources)), partial(words_in, task)
+    counts = Counter(chain.from_iterable(map(words_of, real)))
     kinds = {
         "training": draw_sources(task.texts, options.sources, draws),
         "synthetic": [each for each in synthetic if tuple(each) not in real],
-        "validation": list(filter(None, task.validator.sources)),
+        "validation": validation,
+        "validation, with a rare word": [
+            each for each in validation if any(counts[word] < RARE for word in words_of(each))
+        ],
     }
     tuned = read_tuned(options.results / "tuned.json")
     print("sources\tcount\tgap in nats\tclosed\tgained where rl is better\tlost where it is worse")
