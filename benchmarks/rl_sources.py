@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
 import numpy
@@ -83,7 +84,7 @@ def main() -> None:
     }
     tuned = read_tuned(options.results / "tuned.json")
     print("sources\tcount\tgap in nats\tclosed\tgained where rl is better\tlost where it is worse")
-    for kind, sources in kinds.items():
+    for kind, sources in filter(itemgetter(1), kinds.items()):
         rewards = rewards_by_system(task, student, tuned, sources)
         share = gap_closed({system: mean_estimate(each, 1000) for system, each in rewards.items()}, "rl")
         if share is None or share.resamples is None:

@@ -11,6 +11,8 @@ LISTED_RESULTS = 10
 
 async def keep_record_on_failure(job, finish=Job.postprocess, error=False, **options):
     """Snakemake would record a failed job's new settings, and then take the old results after it for current."""
+    if error:
+        resume.keep_despite_failure(Path(STATE), job.output)
     settings = workflow.execution_settings
     workflow.execution_settings = replace(settings, keep_metadata=settings.keep_metadata and not error)
     workflow.persistence.cleanup = lambda _: None  # which drops the record if an output comes late

@@ -31,7 +31,7 @@ from amortized_nmt.settings.schema import Study
 from amortized_nmt.stored.costs import costs_by_stage, read_attempts, recording_cost
 from amortized_nmt.stored.locks import try_lock
 from amortized_nmt.stored.nbest import read_header
-from amortized_nmt.stored.resume import fingerprint, keep_results, run_resumably
+from amortized_nmt.stored.resume import fingerprint, keep_despite_failure, keep_results, run_resumably
 from amortized_nmt.training.binarize import binarize
 from runs import curves, job_words, same_weights
 from tiny import ROOT, assert_refused, command
@@ -178,7 +178,11 @@ def test_a_result_is_kept_only_until_snakemake_has_confirmed_it(tmp_path, monkey
     assert [attempt("a", False), attempt("a", True), attempt("a", True)] == ["run 1"] * 3
     assert not list(state.rglob("checkpoint"))
     assert [attempt("a", False), attempt("b", True)] == ["run 2", "run 3"]
-    assert runs == [[], [], []]
+    keep_despite_failure(state, [str(output)])
+    assert [attempt("b", False), attempt("b", False)] == ["run 3", "run 4"]
+    keep_despite_failure(state, ["another job's"])
+    assert attempt("b", False) == "run 5"
+    assert runs == [[]] * 5
 
 
 @pytest.mark.parametrize("devices", [1, 2])
@@ -365,23 +369,45 @@ def test_a_job_is_lost_only_when_it_has_seemed_so_without_a_break(state):
     assert found == [[], [], [], [], [], ["7"]]
 
 
+UNKNOWN_JOB = "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1"
+
+
 @pytest.mark.parametrize(
-    ("program", "script", "lost"),
+    ("change", "lost"),
     [
-        ("squeue", "true", True),
-        ("squeue", "exit 1", False),
-        ("squeue", """case "$*" in *--all*) echo '7|RUNNING'; esac""", False),  # in a hidden partition
-        ("sacct", "true", False),
+        ({}, True),
+        ({"squeue": "exit 1"}, False),
+        ({"squeue": """case "$*" in *--all*) echo '7|RUNNING'; esac"""}, False),  # in a hidden partition
+        ({"scontrol": "echo JobId=7 JobName=renamed"}, False),
+        ({"scontrol": "echo 'Unable to contact slurm controller' >&2; exit 1"}, False),
+        ({"asks": "sacct"}, False),
+        ({"job": "7_1"}, False),
+        ({"clusters": {"other"}}, False),
+        ({"SBATCH_CLUSTERS": "other"}, False),
     ],
 )
-def test_only_the_queues_own_answer_proves_a_job_forgotten(tmp_path, monkeypatch, program, script, lost):
-    (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
-    (tmp_path / program).chmod(0o755)
+def test_only_slurms_own_word_proves_a_job_forgotten(tmp_path, monkeypatch, change, lost):
+    case = {"squeue": "true", "sacct": "true", "scontrol": UNKNOWN_JOB, "asks": "squeue", "job": "7"} | change
+    for program in ("squeue", "sacct", "scontrol"):
+        (tmp_path / program).write_text(f"#!/bin/sh\n{case[program]}\n")
+        (tmp_path / program).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(executor, "_LOST_JOBS", watch := LostJobs())
-    watch.watch(["7"], patience=0)
-    answers = [asyncio.run(executor._states_or_none_known(program, logging.getLogger()))[0] for _ in "12"]
-    assert [each.get("7") == "FAILED" for each in answers] == [False, lost]
+    monkeypatch.setenv("SBATCH_CLUSTERS", case.get("SBATCH_CLUSTERS", ""))
+    controller = SimpleNamespace(
+        _submitted_job_clusters=case.get("clusters"), next_seconds_between_status_checks=180
+    )
+
+    async def ask(*_):
+        yield (await executor._states_or_none_known(case["asks"], logging.getLogger()))[0]
+
+    async def two_checks():
+        active = [SimpleNamespace(external_jobid=case["job"])]
+        return [states for _ in "12" async for states in executor._watch_and_check(controller, active)]
+
+    for name, value in {"_LOST_JOBS": LostJobs(), "_check_jobs": ask, "_patience": lambda _: 0}.items():
+        monkeypatch.setattr(executor, name, value)
+    assert [each.get(case["job"]) == "FAILED" for each in asyncio.run(two_checks())] == [False, lost]
+    assert controller.next_seconds_between_status_checks == 0
 
 
 def test_sacct_naming_who_cancelled_a_job_does_not_hide_its_end():

@@ -77,7 +77,13 @@ PROGRAMS_THAT_LOSE_JOBS = {
         exec REAL "$@"
     """,
     "squeue": """
-        REAL "$@" | sed "/^$(sed -n 3p FOLDER/started)|COMPLETED/d"
+        queue=$(REAL "$@") || exit
+        echo "$queue" | sed "/^$(sed -n 3p FOLDER/started)|COMPLETED/d"
+    """,
+    # A real question, about a job that SLURM does not know.
+    "scontrol": """
+        [ "$*" != "show job $(sed -n 3p FOLDER/started)" ] || exec REAL show job 999999
+        exec REAL "$@"
     """,
 }
 
@@ -325,17 +331,20 @@ def test_a_job_whose_gpu_is_not_real_fails(mishaps, tmp_path):
     assert_refused(done, "was promised 1 GPU")
 
 
-def test_a_job_that_is_pre_empted_loses_its_node_or_is_forgotten_is_tried_again(tmp_path):
-    study = WatchedRun(
-        new_study(tmp_path / "study"), ["data", "--until", "synthesize"], PROGRAMS_THAT_LOSE_JOBS
-    )
+def test_a_job_that_is_pre_empted_loses_its_node_or_is_forgotten_is_tried_again(tmp_path, monkeypatch):
+    teacher = "results/smoke/models/seed1/forward"
+    study = WatchedRun(new_study(tmp_path / "study"), [teacher, "--retries", "2"], PROGRAMS_THAT_LOSE_JOBS)
+    change_config(study.folder, lambda config: config["training"].update(max_updates=40))
+    assert rules_run(run(study.folder, "data"))
     (started := study.programs / "started").touch()
 
     def attempt(number):
         return study.wait_for(lambda: started.read_text().split()[number - 1 :], seconds=200)[0]
 
     slurm("scontrol", "create", "PartitionName=urgent", "Nodes=ALL", "PriorityTier=2")
-    study.controller = study.start()
+    with monkeypatch.context() as users_shell:
+        users_shell.setenv("SQUEUE_PARTITION", "cpu")  # training is in another
+        study.controller = study.start()
     try:
         first = attempt(1)
         slurm("sbatch", "--partition=urgent", "--exclusive", "--nodes=2", "--output=/dev/null", "--wrap=true")
@@ -343,18 +352,20 @@ def test_a_job_that_is_pre_empted_loses_its_node_or_is_forgotten_is_tried_again(
         node = slurm("squeue", "--noheader", "--format=%N", f"--job={second}").strip()
         slurm("scontrol", "update", f"JobId={second}", "Requeue=0")
         slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-        slurm("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        subprocess.run(["scontrol", "update", f"NodeName={node}", "State=RESUME"])  # it may be back already
         third = attempt(3)
-        study.wait_for(lambda: study.controller.poll() == 0)
+        study.wait_for(lambda: study.controller.poll() == 1)
     finally:
         study.controller.kill()
         slurm("scancel", "--partition=urgent")
         slurm("scontrol", "delete", "PartitionName=urgent")
     fates = re.findall(r"SLURM job (\d+) (\w+ [\w-]+).* It counts as failed", study.output.read_text())
     assert dict(fates) == {first: "was pre-empted", second: "lost its", third: "has left"}
-    assert [job[1] for job in jobs_of("rule_synthesize")[-4:]] == [
-        "PREEMPTED",
-        "NODE_FAIL",
-        *["COMPLETED"] * 2,
-    ]
-    assert rules_run(run(study.folder, *study.targets)) == set()
+    assert [job[1] for job in jobs_of("train_teacher")[-3:]] == ["PREEMPTED", "NODE_FAIL", "COMPLETED"]
+    # The last attempt's work is not lost with it.
+    assert rules_run(run(study.folder, teacher)) == {"train_teacher"}
+    log = (study.results / "logs" / "train.forward.seed1.log").read_text()
+    assert "taking its result" in log and "epoch 1," not in log
+    assert (study.folder / teacher / "model.pt").exists() and not list(
+        study.results.glob("state/*/*/finished")
+    )

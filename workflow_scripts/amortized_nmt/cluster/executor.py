@@ -17,8 +17,10 @@ from snakemake_executor_plugin_slurm.job_status_query import query_job_status
 from snakemake_executor_plugin_slurm.utils import delete_slurm_environment
 
 from amortized_nmt.cluster.lost_jobs import LostJobs
+from amortized_nmt.cluster.slurm import is_forgotten
 
 _SITE_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER")
+_FILTER_PREFIXES = ("SQUEUE_", "SCANCEL_", "SINFO_")  # of a user's defaults, which would hide jobs from us
 _CHECKS_OF_PATIENCE = 6  # of the jobs' status, so by default a minute
 _LOST_JOBS = LostJobs()
 _report_refusal = plugin.Executor._report_job_error_threadsafe
@@ -27,6 +29,8 @@ _check_jobs = plugin.Executor.check_active_jobs
 
 def mend() -> None:
     """Before an executor is made, in a controller and on a node."""
+    for name in [name for name in os.environ if name.startswith(_FILTER_PREFIXES)]:
+        del os.environ[name]
     plugin.Executor.check_active_jobs = _watch_and_check
     plugin.query_job_status = _states_or_none_known
     plugin.delete_slurm_environment = _leave_the_allocation
@@ -40,12 +44,13 @@ def _patience(executor: Any) -> float:
 
 async def _watch_and_check(executor: Any, active: list[Any]) -> AsyncIterator[Any]:
     # squeue lists neither another cluster's jobs, nor each waiting task of an array.
-    jobs = [] if executor._submitted_job_clusters else [each.external_jobid for each in active]
-    _LOST_JOBS.watch(filter(str.isdigit, jobs), _patience(executor))
+    elsewhere = executor._submitted_job_clusters or os.environ.get("SBATCH_CLUSTERS")
+    jobs, patience = [] if elsewhere else [each.external_jobid for each in active], _patience(executor)
+    _LOST_JOBS.watch(filter(str.isdigit, jobs), patience)
     async for running in _check_jobs(executor, active):
         yield running
-    if _LOST_JOBS.has_doubts:  # the executor asks ever more seldom until a job succeeds
-        executor.next_seconds_between_status_checks = None
+    # The executor asks ever more seldom until a job succeeds, and SLURM could forget one in between.
+    executor.next_seconds_between_status_checks = min(executor.next_seconds_between_status_checks, patience)
 
 
 async def _states_or_none_known(command: str, logger: Logger) -> tuple[dict[str, str], float]:
@@ -59,8 +64,9 @@ async def _states_or_none_known(command: str, logger: Logger) -> tuple[dict[str,
     states = {job: state.partition(" ")[0] for job, state in states.items()}
     if asks_the_queue:
         for job, fate in _LOST_JOBS.among(states, time.monotonic()).items():
-            logger.warning(f"SLURM job {job} {fate}. It counts as failed, and a retry takes up its work.")
-            states[job] = "FAILED"
+            if job in states or is_forgotten(job):  # a renamed job is missing too, and must get no twin
+                logger.warning(f"SLURM job {job} {fate}. It counts as failed.")
+                states[job] = "FAILED"
     return states, seconds
 
 

@@ -20,10 +20,6 @@ class LostJobs:
         self._missed_since = {job: self._missed_since.get(job) for job in jobs}
         self._patience = patience
 
-    @property
-    def has_doubts(self) -> bool:
-        return any(since is not None for since in self._missed_since.values())
-
     def among(self, states: Mapping[str, str], now: float) -> dict[str, str]:
         """What became of each lost job. `states` is an answer to a question asked after `watch`."""
         lost = {}

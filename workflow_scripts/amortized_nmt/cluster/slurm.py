@@ -82,9 +82,15 @@ def check_paths(paths: Iterable[Path]) -> None:
             )
 
 
+def is_forgotten(job: str) -> bool:
+    """False where SLURM does not answer."""
+    done = subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True)
+    return "Invalid job id" in done.stderr
+
+
 def cancel_and_wait(job_name: str) -> int:
     """How many of the user's jobs had this name. None of them is left on return."""
-    queued = ("squeue", "--me", "--noheader", "--format=%i", f"--name={job_name}")
+    queued = ("squeue", "--me", "--all", "--noheader", "--format=%i", f"--name={job_name}")
     if jobs := _ask(*queued):
         subprocess.run(["scancel", *jobs], capture_output=True)  # one may have ended meanwhile
     while jobs and _ask(*queued):

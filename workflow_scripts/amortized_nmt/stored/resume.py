@@ -13,7 +13,7 @@ from amortized_nmt.stored.atomic import publishing
 from amortized_nmt.stored.locks import locked
 
 _KEEPING_VARIABLE = "AMORTIZED_NMT_KEEP_RESULTS"
-_FINISHED, _RESULT, _OUTPUT = "finished", "result", "output"
+_FINISHED, _RESULT, _OUTPUT, _DISOWNED = "finished", "result", "output", "disowned"
 
 
 def file_checksum(path: Path) -> str:
@@ -46,6 +46,7 @@ def run_resumably(folder: Path, key: str, output: Path, work: Callable[[Path], N
             costs.NOTES["took_over"] = True
             with publishing(output) as draft:
                 _link(kept / _RESULT, draft)
+            (kept / _DISOWNED).unlink(missing_ok=True)
             return
         (folder / key).mkdir(parents=True, exist_ok=True)
         work(folder / key)
@@ -72,10 +73,22 @@ def keep_results(state: Path, unconfirmed: Callable[[list[str]], Collection[str]
     A result that Snakemake has confirmed must go, so that a forced rerun starts from nothing.
     """
     os.environ[_KEEPING_VARIABLE] = "1"
+    kept = {output: folder for output, folder in _kept(state).items() if not (folder / _DISOWNED).exists()}
+    for output in kept.keys() - unconfirmed(list(kept)):
+        shutil.rmtree(kept[output].parents[1], ignore_errors=True)
+
+
+def keep_despite_failure(state: Path, outputs: Collection[str]) -> None:
+    """A job can count as failed after its work is done. Snakemake then forgets that it was unconfirmed."""
+    for output, folder in _kept(state).items():
+        if output in outputs:
+            (folder / _DISOWNED).touch()
+
+
+def _kept(state: Path) -> dict[str, Path]:
+    """The folders of finished results, by their output."""
     records = state.glob(f"*/*/{_FINISHED}/{_OUTPUT}")
-    folders = {os.fsdecode(record.read_bytes()): record.parents[2] for record in records}
-    for output in folders.keys() - unconfirmed(list(folders)):
-        shutil.rmtree(folders[output], ignore_errors=True)
+    return {os.fsdecode(record.read_bytes()): record.parent for record in records}
 
 
 def _link(original: Path, copy: Path) -> None:
