@@ -309,6 +309,16 @@ def test_mixed_sources_are_recombined_or_translate_recombined_targets(school, re
     assert sorted(found) == sorted(sources + translated)
 
 
+@pytest.mark.parametrize("devices", [3, 40])
+def test_devices_share_the_sampling_and_draw_one_devices_sources(school, monkeypatch, devices):
+    task = school.trainer("rl", round_sentences=23, synthetic_share=1, synthetic_kind="sampled").task
+    alone, shares = task.sources_of(1).tolist(), []
+    monkeypatch.setattr(distributed, "world_size", lambda: devices)
+    monkeypatch.setattr(distributed, "in_parallel", lambda work, items: shares.extend(items) or work(items))
+    assert task.sources_of(1).tolist() == alone
+    assert len(shares) == min(devices, 23)
+
+
 def test_sampled_sources_do_not_depend_on_batching(school, monkeypatch):
     task = school.trainer("rl", synthetic_share=1, synthetic_kind="sampled").task
     together = task.sources_of(1).tolist()

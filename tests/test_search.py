@@ -17,7 +17,7 @@ from amortized_nmt.search.network import Network
 from amortized_nmt.search.ragged import Ragged
 from amortized_nmt.search.rerank import nbest_lists
 from amortized_nmt.search.scoring import forced_scores
-from amortized_nmt.search.stepwise import greedy, sample, sample_many
+from amortized_nmt.search.stepwise import greedy, sample, sampler
 from amortized_nmt.stored.model_folder import read_weights
 from amortized_nmt.tokens import EOS, Candidate, best_candidate, length_cap
 from toy import WORDS, every_output, toy
@@ -97,9 +97,11 @@ def test_samples_in_tensors_are_those_of_the_same_random_numbers(forward, source
     counts = [length_cap(len(source)) + 1 if source else 1 for source in ordered]
     numbers = torch.rand(sum(counts), generator=torch.Generator().manual_seed(3)).split(counts)
     streams = [SimpleNamespace(random=iter(each.tolist()).__next__) for each in numbers]
-    given, generator = Ragged.of(sources, torch.device("cpu")), torch.Generator().manual_seed(3)
-    found = sample_many(forward.network, given, generator, 1.3).tolist()
-    assert found == [each.tokens for each in sample(forward.network, ordered, streams, 1.3)]
+    given, generator = Ragged.of(ordered, torch.device("cpu")), torch.Generator().manual_seed(3)
+    outputs_of, rows = sampler(forward.network, given, generator, 1.3), torch.arange(len(ordered))
+    expected = [each.tokens for each in sample(forward.network, ordered, streams, 1.3)]
+    assert outputs_of(rows).tolist() == expected
+    assert outputs_of(rows[1::3]).tolist() == expected[1::3]
 
 
 def test_samples_follow_the_models_distribution(forward):

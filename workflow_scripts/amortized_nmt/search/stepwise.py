@@ -61,10 +61,14 @@ def sample(
     return _decode(network, sources, draw, batch_tokens, cap)
 
 
-def sample_many(network: Network, sources: Ragged, generator: torch.Generator, temperature: float) -> Ragged:
-    """The same with no Python for each sentence. Outputs are on the host, from the longest source down."""
-    sources, device, parts = sources.longest_first(), network.device, []
-    caps, rows = caps_of(sources.lengths, length_cap), torch.arange(len(sources.lengths))
+def sampler(
+    network: Network, sources: Ragged, generator: torch.Generator, temperature: float
+) -> Callable[[Tensor], Ragged]:
+    """The same with no Python for each sentence: rows of `sources` -> their outputs, on the host.
+
+    It is quickest if the rows go from the longest source down.
+    """
+    device, caps = network.device, caps_of(sources.lengths, length_cap)
     # Each sentence has a run of numbers of its own, so batching changes no draw.
     shares = (1 - torch.rand(int((caps + 1).sum()), generator=generator)).to(device)
     firsts = ((caps + 1).cumsum(dim=0) - caps - 1).to(device)
@@ -73,13 +77,18 @@ def sample_many(network: Network, sources: Ragged, generator: torch.Generator, t
     def draw(prefixes: Prefixes, sentences: Tensor) -> tuple[Tensor, Tensor]:
         return _drawn(prefixes, temperatures[sentences], shares[firsts[sentences] + prefixes.length])
 
-    def run(batch: slice) -> None:
-        prefixes = Prefixes(network, sources.take(rows[batch]).padded().to(device), 1, caps[batch])
-        outputs, _ = _completed(prefixes, rows[batch].to(device), draw)
-        parts.append(Ragged(*(each.cpu() for each in outputs)))
+    def outputs_of(rows: Tensor) -> Ragged:
+        parts = []
 
-    run_in_slices(run, sources.lengths + 1, default_batch_tokens(device))
-    return Ragged.joined(parts)
+        def run(batch: slice) -> None:
+            prefixes = Prefixes(network, sources.take(rows[batch]).padded().to(device), 1, caps[rows[batch]])
+            outputs, _ = _completed(prefixes, rows[batch].to(device), draw)
+            parts.append(Ragged(*(each.cpu() for each in outputs)))
+
+        run_in_slices(run, sources.lengths[rows] + 1, default_batch_tokens(device))
+        return Ragged.joined(parts)
+
+    return outputs_of
 
 
 def _drawn(prefixes: Prefixes, temperatures: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
@@ -116,16 +116,12 @@ class DirectRewardTask(FineTuningTask):
     def prepare_epoch(self, epoch: int, model: nn.Module) -> None:
         if epoch > self.rounds:
             started, policy = time.monotonic(), self.network_of(self.student(model), self.rollout_precision)
-            sources, count = self.sources_of(epoch), distributed.world_size()
-            # Dealt out in turn: a long source has more close calls, and so costs more for each of its tokens.
-            everything = torch.arange(len(sources.lengths))
-            shares = [everything[first::count] for first in range(min(count, len(everything)))]
+            sources = self.sources_of(epoch)
 
-            def roll_out(own: Sequence[Tensor]) -> list[Advantages]:
-                return [advantages(policy, self.reward, sources.take(rows), self.settings) for rows in own]
+            def roll_out(rows: Tensor) -> Advantages:
+                return advantages(policy, self.reward, sources.take(rows), self.settings)
 
-            parts = distributed.in_parallel(roll_out, shares)
-            self.recent.append(Advantages.joined(parts).take(torch.cat(shares).argsort()))
+            self.recent.append(distributed.in_turn(roll_out, len(sources.lengths)))
             self.rounds, self.rollout_seconds = epoch, self.rollout_seconds + time.monotonic() - started
         self.datasets["train"] = AdvantageBatches(Advantages.joined(self.recent))
 
@@ -148,9 +144,7 @@ class DirectRewardTask(FineTuningTask):
             targets = self.target_recombiner.sentences(sampled, generator)
         else:
             targets = Ragged.of(draw_sources([self.targets], sampled, draws), torch.device("cpu"))
-        # In one process, since another device's rounding could change a draw.
-        work = partial(sampled_sources, self.reward.reverse, targets, self.job.max_length, generator)
-        return [*parts, distributed.from_first(work)]
+        return [*parts, sampled_sources(self.reward.reverse, targets, self.job.max_length, generator)]
 
     @cached_property
     def source_recombiner(self) -> Recombiner:

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from amortized_nmt.search.network import Network
 from amortized_nmt.search.ragged import Ragged
-from amortized_nmt.search.stepwise import sample_many
+from amortized_nmt.search.stepwise import sampler
 from amortized_nmt.tokens import EOS, Tokens
+from amortized_nmt.training import distributed
 
 _COMMON_SHARE = 0.5  # of the text: the tokens that make it up are mostly grammar, and are never swapped
 _MOST_SWAPPED = 0.3  # of a sentence's other tokens; each sentence draws its own rate, from 0 to this
@@ -35,7 +36,8 @@ def draw_sources(texts: Sequence[Any], count: int, draws: random.Random) -> list
 
 def sampled_sources(reverse: Network, targets: Ragged, max_length: int, generator: torch.Generator) -> Ragged:
     """New ways to say `targets` in the source language."""
-    found = sample_many(reverse, targets, generator, _SAMPLING_TEMPERATURE)
+    outputs_of = sampler(reverse, targets.longest_first(), generator, _SAMPLING_TEMPERATURE)
+    found = distributed.in_turn(outputs_of, len(targets.lengths))
     return found._replace(lengths=found.lengths.clamp(max=max_length))
 
 

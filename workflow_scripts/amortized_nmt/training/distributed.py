@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import torch
-from torch import distributed, multiprocessing
+from torch import Tensor, distributed, multiprocessing
 
 from amortized_nmt.errors import ExpectedError, UserError
 from amortized_nmt.process import prepare_process
@@ -21,8 +21,17 @@ from amortized_nmt.progress import log
 from amortized_nmt.training import signals
 from amortized_nmt.training.splitting import take_rows
 
+
+class Sentences(Protocol):
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self: ...
+
+    def take(self, rows: Tensor) -> Self: ...
+
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Made = TypeVar("Made", bound=Sentences)
 
 _LONGEST_WAIT = timedelta(hours=6)  # the other processes wait while the first validates
 
@@ -120,6 +129,13 @@ def in_parallel(work: Callable[[Sequence[Item]], list[Result]], items: Sequence[
     if world_size() > 1:
         distributed.all_gather_object(parts, parts[0])
     return list(chain.from_iterable(parts))
+
+
+def in_turn(work: Callable[[Tensor], Made], count: int) -> Made:
+    """`work` of `count` rows, dealt out like cards, so that each process gets long and short sentences."""
+    shares = [torch.arange(first, count, world_size()) for first in range(min(world_size(), count))]
+    parts = in_parallel(lambda own: list(map(work, own)), shares)
+    return parts[0].joined(parts).take(torch.cat(shares).argsort())
 
 
 def least(number: int, device: torch.device) -> int:
