@@ -185,6 +185,25 @@ def test_a_result_is_kept_only_until_snakemake_has_confirmed_it(tmp_path, monkey
     assert runs == [[]] * 5
 
 
+@pytest.mark.parametrize("step", ["read_bytes", "touch"])
+def test_a_failure_is_noted_while_another_job_deletes_its_stale_result(tmp_path, monkeypatch, step):
+    monkeypatch.setenv("AMORTIZED_NMT_KEEP_RESULTS", "1")
+    state, outputs = tmp_path / "state", [tmp_path / name for name in ("failed", "stale")]
+    for output in outputs:
+        run_resumably(state / output.name, "key", output, lambda _, output=output: output.touch())
+    original = getattr(type(state), step)
+
+    def too_late(path):
+        if path.is_relative_to(state / "stale"):
+            shutil.rmtree(state / "stale")
+        return original(path)
+
+    monkeypatch.setattr(type(state), step, too_late)
+    keep_despite_failure(state, list(map(str, outputs)))
+    keep_results(state, lambda _: [])
+    assert [each.name for each in state.iterdir() if each.is_dir()] == ["failed"]
+
+
 @pytest.mark.parametrize("devices", [1, 2])
 def test_training_saves_on_a_warning_and_stops_on_a_request_to_end(school, tmp_path, devices):
     training = {"max_updates": 60}

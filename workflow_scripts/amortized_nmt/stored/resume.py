@@ -1,10 +1,12 @@
 """A job's resume state. Rules do not declare it, because a retry wipes declared outputs."""
 
+import glob
 import hashlib
 import json
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from amortized_nmt.progress import log
@@ -82,13 +84,18 @@ def keep_despite_failure(state: Path, outputs: Collection[str]) -> None:
     """A job can count as failed after its work is done. Snakemake then forgets that it was unconfirmed."""
     for output, folder in _kept(state).items():
         if output in outputs:
-            (folder / _DISOWNED).touch()
+            with suppress(FileNotFoundError):
+                (folder / _DISOWNED).touch()
 
 
 def _kept(state: Path) -> dict[str, Path]:
-    """The folders of finished results, by their output."""
-    records = state.glob(f"*/*/{_FINISHED}/{_OUTPUT}")
-    return {os.fsdecode(record.read_bytes()): record.parent for record in records}
+    """The folders of finished results, by their output. A running job may be deleting a stale one."""
+    folders = {}
+    # `Path.glob` fails on a folder that vanishes.
+    for name in glob.iglob(f"*/*/{_FINISHED}", root_dir=state):  # noqa: PTH207
+        with suppress(FileNotFoundError):
+            folders[os.fsdecode((state / name / _OUTPUT).read_bytes())] = state / name
+    return folders
 
 
 def _link(original: Path, copy: Path) -> None:
