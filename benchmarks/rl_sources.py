@@ -70,10 +70,10 @@ def main() -> None:
     trained = student.description.training["method"]
     settings = DirectReward(synthetic_kind=trained["synthetic_kind"])
     task = trainer_for(options.results, settings, options.device, options.seed).task
-    real = set(map(tuple, draw_sources(task.texts, sum(map(len, task.texts)), draws)))
+    real = Counter(map(tuple, draw_sources(task.texts, sum(map(len, task.texts)), draws)))
     synthetic = Ragged.joined(task.synthetic_sources(options.sources, draws)).tolist()
     validation, words_of = list(filter(None, task.validator.sources)), partial(words_in, task)
-    counts = Counter(chain.from_iterable(map(words_of, real)))
+    counts = Counter(chain.from_iterable(map(words_of, real.elements())))
     kinds = {
         "training": draw_sources(task.texts, options.sources, draws),
         "synthetic": [each for each in synthetic if tuple(each) not in real],
