@@ -194,13 +194,19 @@ def test_gains_do_not_depend_on_batching(policy, forward, reverse, sources, monk
     torch.testing.assert_close(advantages(*given), together, atol=1e-3, rtol=0)
 
 
+def pretend_devices(monkeypatch, devices):
+    """One process does the work of all. The list fills with their shares."""
+    shares = []
+    monkeypatch.setattr(distributed, "world_size", lambda: devices)
+    monkeypatch.setattr(distributed, "in_parallel", lambda work, items: shares.extend(items) or work(items))
+    return shares
+
+
 @pytest.mark.parametrize("devices", [2, 5, 40])
 def test_devices_get_alike_shares_of_a_round_and_make_one_devices_round(school, monkeypatch, devices):
     alone, together = (school.trainer("rl", round_sentences=23, rollout_precision="fp32") for _ in "12")
     alone.task.prepare_epoch(1, alone.get_model())
-    shares = []
-    monkeypatch.setattr(distributed, "world_size", lambda: devices)
-    monkeypatch.setattr(distributed, "in_parallel", lambda work, items: shares.extend(items) or work(items))
+    shares = pretend_devices(monkeypatch, devices)
     together.task.prepare_epoch(1, together.get_model())
     torch.testing.assert_close(together.task.recent[0], alone.task.recent[0], atol=1e-3, rtol=0)
     lengths = alone.task.recent[0].source_lengths
@@ -312,9 +318,8 @@ def test_mixed_sources_are_recombined_or_translate_recombined_targets(school, re
 @pytest.mark.parametrize("devices", [3, 40])
 def test_devices_share_the_sampling_and_draw_one_devices_sources(school, monkeypatch, devices):
     task = school.trainer("rl", round_sentences=23, synthetic_share=1, synthetic_kind="sampled").task
-    alone, shares = task.sources_of(1).tolist(), []
-    monkeypatch.setattr(distributed, "world_size", lambda: devices)
-    monkeypatch.setattr(distributed, "in_parallel", lambda work, items: shares.extend(items) or work(items))
+    alone = task.sources_of(1).tolist()
+    shares = pretend_devices(monkeypatch, devices)
     assert task.sources_of(1).tolist() == alone
     assert len(shares) == min(devices, 23)
 
