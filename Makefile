@@ -15,7 +15,7 @@ run: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m amortized_nmt.learned.environment
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --max-worker-restart 0
 
 # Needs root and Debian's SLURM: see slurm/local-cluster.
 test-slurm: $(INSTALLED)

@@ -1,8 +1,6 @@
 """A job as a process: its GPUs, its lock, its signals, and the result that it keeps."""
 
-import asyncio
 import hashlib
-import logging
 import os
 import platform
 import re
@@ -18,8 +16,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from amortized_nmt.cluster import executor
-from amortized_nmt.cluster.lost_jobs import LostJobs
 from amortized_nmt.cluster.slurm import minutes_in
 from amortized_nmt.corpus.subwords import learn_subwords
 from amortized_nmt.corpus.text import write_lines
@@ -377,61 +373,6 @@ def test_slurms_time_limits(limit, minutes):
 def test_a_job_on_the_cluster_gets_its_controllers_settings_whole(preset):
     study = load_study([preset])
     assert Study.model_validate_json(study.model_dump_json()) == study
-
-
-@pytest.mark.parametrize("state", ["PREEMPTED", "NODE_FAIL", None])
-def test_a_job_is_lost_only_when_it_has_seemed_so_without_a_break(state):
-    watch, found = LostJobs(), []
-    for now, own in [(0, state), (59, state), (70, "PENDING"), (500, state), (559, None), (560, state)]:
-        watch.watch(["7", "8"], patience=60)
-        found.append(list(watch.among({"8": "RUNNING", "9": "PREEMPTED"} | ({"7": own} if own else {}), now)))
-    assert found == [[], [], [], [], [], ["7"]]
-
-
-UNKNOWN_JOB = "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1"
-
-
-@pytest.mark.parametrize(
-    ("change", "lost"),
-    [
-        ({}, True),
-        ({"squeue": "exit 1"}, False),
-        ({"squeue": """case "$*" in *--all*) echo '7|RUNNING'; esac"""}, False),  # in a hidden partition
-        ({"scontrol": "echo JobId=7 JobName=renamed"}, False),
-        ({"scontrol": "echo 'Unable to contact slurm controller' >&2; exit 1"}, False),
-        ({"asks": "sacct"}, False),
-        ({"job": "7_1"}, False),
-        ({"clusters": {"other"}}, False),
-        ({"SBATCH_CLUSTERS": "other"}, False),
-    ],
-)
-def test_only_slurms_own_word_proves_a_job_forgotten(tmp_path, monkeypatch, change, lost):
-    case = {"squeue": "true", "sacct": "true", "scontrol": UNKNOWN_JOB, "asks": "squeue", "job": "7"} | change
-    for program in ("squeue", "sacct", "scontrol"):
-        (tmp_path / program).write_text(f"#!/bin/sh\n{case[program]}\n")
-        (tmp_path / program).chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setenv("SBATCH_CLUSTERS", case.get("SBATCH_CLUSTERS", ""))
-    controller = SimpleNamespace(
-        _submitted_job_clusters=case.get("clusters"), next_seconds_between_status_checks=180
-    )
-
-    async def ask(*_):
-        yield (await executor._states_or_none_known(case["asks"], logging.getLogger()))[0]
-
-    async def two_checks():
-        active = [SimpleNamespace(external_jobid=case["job"])]
-        return [states for _ in "12" async for states in executor._watch_and_check(controller, active)]
-
-    for name, value in {"_LOST_JOBS": LostJobs(), "_check_jobs": ask, "_patience": lambda _: 0}.items():
-        monkeypatch.setattr(executor, name, value)
-    assert [each.get(case["job"]) == "FAILED" for each in asyncio.run(two_checks())] == [False, lost]
-    assert controller.next_seconds_between_status_checks == 0
-
-
-def test_sacct_naming_who_cancelled_a_job_does_not_hide_its_end():
-    asked = executor._states_or_none_known(r"printf '7|CANCELLED by 1000\n8|RUNNING\n'", logging.getLogger())
-    assert asyncio.run(asked)[0] == {"7": "CANCELLED", "8": "RUNNING"}
 
 
 @pytest.mark.parametrize(

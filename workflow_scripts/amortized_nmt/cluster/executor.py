@@ -43,8 +43,9 @@ def _patience(executor: Any) -> float:
 
 
 async def _watch_and_check(executor: Any, active: list[Any]) -> AsyncIterator[Any]:
+    """In a thread that starts before the executor is made: with no job yet, its attributes may be missing."""
     # squeue lists neither another cluster's jobs, nor each waiting task of an array.
-    elsewhere = executor._submitted_job_clusters or os.environ.get("SBATCH_CLUSTERS")
+    elsewhere = active and (executor._submitted_job_clusters or os.environ.get("SBATCH_CLUSTERS"))
     jobs, patience = [] if elsewhere else [each.external_jobid for each in active], _patience(executor)
     _LOST_JOBS.watch(filter(str.isdigit, jobs), patience)
     async for running in _check_jobs(executor, active):
