@@ -132,6 +132,7 @@ rl:                               # direct reward training, from the forward tea
   deviations: 16                  # the most options of a sentence that are completed and scored,
   margin: 2                       # among those within this many nats of the chosen token
   clip: 8                         # nats: the most that a completion changes an option's gain
+  length_bonus: 0                 # nats for each subword, in training alone
   temperature: 0.5                # of the policy, and the weight of its entropy
   round_sentences: 2000           # new sources in each round
   synthetic_share: 0              # of them, that are synthetic:

@@ -56,8 +56,9 @@ def network_of(model):
     return Network(copy.deepcopy(model.state_dict()), FORM["heads"], True)
 
 
-def batch_of(policy, reward, sources):
-    data = AdvantageBatches(advantages(policy, reward, Ragged.of(sources, CPU), EVERY_DEVIATION, cap))
+def batch_of(policy, reward, sources, length_bonus=0):
+    settings = EVERY_DEVIATION.model_copy(update={"length_bonus": length_bonus})
+    data = AdvantageBatches(advantages(policy, reward, Ragged.of(sources, CPU), settings, cap))
     return data.collater([data[row] for row in range(len(data))])
 
 
@@ -82,8 +83,8 @@ def completed(model, source, prefix):
     return prefix[:-1]
 
 
-@pytest.mark.parametrize(("seed", "temperature"), [(0, 1), (1, 0.3), (2, 2)])
-def test_the_gradient_is_the_exact_one(forward, reverse, seed, temperature):
+@pytest.mark.parametrize(("seed", "temperature", "bonus"), [(0, 1, 0), (1, 0.3, 0), (2, 2, 0), (0, 1, 0.7)])
+def test_the_gradient_is_the_exact_one(forward, reverse, seed, temperature, bonus):
     """Of the expected reward, with entropy, when one step of the greedy output is drawn and not chosen."""
     model = untrained_model(forward, seed).eval()
     reward = Reward(toy(forward, seed), toy(reverse, 10), GAMMA)
@@ -93,9 +94,10 @@ def test_the_gradient_is_the_exact_one(forward, reverse, seed, temperature):
         for prefix in (output[:step] for step in range(len(output) + 1)):
             legal, logits = legal_logits(model, source, prefix)
             policy = torch.distributions.Categorical(logits=logits / temperature)
-            outcomes = torch.tensor([rewards[completed(model, source, (*prefix, a))] for a in legal])
+            endings = [completed(model, source, (*prefix, a)) for a in legal]
+            outcomes = torch.tensor([rewards[each] + bonus * len(each) for each in endings])
             objective += policy.probs @ outcomes + temperature * policy.entropy()
-    loss, _ = policy_loss(model, batch_of(network_of(model), reward, SOURCES), temperature)
+    loss, _ = policy_loss(model, batch_of(network_of(model), reward, SOURCES, bonus), temperature)
     exact, ours = (
         torch.cat([part.flatten() for part in torch.autograd.grad(each, list(model.parameters()))])
         for each in (objective, -loss)
@@ -384,7 +386,7 @@ def test_monolingual_sources_join_the_rounds(school, corpus, forward, tmp_path):
 def test_settings_that_say_nothing_still_mean_what_they_did_in_the_first_release():
     """Defaults are left out of a rule's params, so a new one would mix old models with new."""
     assert (DirectReward().optimiser, DirectReward().synthetic_share) == ("adam", 0)
-    assert DirectReward().synthetic_kind == "recombined"
+    assert (DirectReward().synthetic_kind, DirectReward().length_bonus) == ("recombined", 0)
     assert (
         DirectReward().untried_weight == DirectReward().embedding_rate == DirectReward().average_updates == 1
     )

@@ -84,6 +84,7 @@ class DirectReward(FineTunedStudent):
     deviations: Annotated[Count, Field(le=1000)] = 16
     margin: Positive = 2
     clip: Positive = 8
+    length_bonus: Number = 0
     temperature: Positive = 0.5
     round_sentences: Annotated[Count, Field(le=1_000_000)] = 10_000
     synthetic_share: Probability = 0

@@ -103,12 +103,14 @@ def _tables(
     found = trunks(policy, reward.forward, sources, caps, settings.options)
     gains = (found.forward - found.forward[..., :1]).masked_fill_(found.options == PAD, 0)
     weights = torch.full_like(gains[..., 0], settings.untried_weight)
+    real = found.outputs != PAD
+    lengths = real.sum(dim=1)
     if len(tried := closest_calls(found, settings)):
         branches, scores = completions(policy, reward.forward, sources, caps, found, tried)
         rows, places = torch.arange(len(sources), device=sources.device), tuple(tried.T)
         greedy = found.scores + reward.beyond_forward(sources, found.outputs, rows)
         whole = scores + reward.beyond_forward(sources, branches, places[0]) - greedy[places[0]]
+        whole += settings.length_bonus * ((branches != PAD).sum(dim=1) - lengths[places[0]])
         gains[places] += (whole - gains[places]).clamp(-settings.clip, settings.clip)
         weights[places[:2]] = 1
-    real = found.outputs != PAD
-    return real.sum(dim=1), found.options[real].int(), gains[real], weights[real]
+    return lengths, found.options[real].int(), gains[real], weights[real]
