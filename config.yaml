@@ -76,6 +76,8 @@ reverse: null                     # {model, training}: changes to those blocks f
 
 teachers: null                    # {forward: MODEL, reverse: MODEL} trains none, and replaces `model` and `subwords`
 
+polish: false                     # true trains both teachers further; or {consistency, split_share, training}
+
 language_model: false             # true adds its term to the reward; or {folder, model, training, weight}
 
 # Any value under kd, il, q or rl may be a list. Each combination is trained, and the best on validation wins.

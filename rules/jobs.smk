@@ -67,14 +67,14 @@ def needs(size, stage, **more):
     }
 
 
-def training_needs(**more):
+def training_needs(job_name="train", **more):
     return needs(
         "training",
         lambda wildcards: "teachers" if wildcards.model in REWARD_MODELS else wildcards.model,
         device=RESOURCES.device,
         devices=str(RESOURCES.training_devices),
         checkpoint_minutes=str(RESOURCES.checkpoint_minutes),
-        state=lambda wildcards: f"{STATE}/train.{'.'.join(value for _, value in sorted(wildcards.items()))}",
+        state=lambda wildcards: f"{STATE}/{job_name}.{'.'.join(value for _, value in sorted(wildcards.items()))}",
         # The warning reaches every process of the job. URG, unlike USR1, is harmless to those around ours.
         slurm_extra=f"--signal=URG@{SLURM.warning_seconds}",
         **more,

@@ -72,6 +72,8 @@ MONOLINGUAL_BINARY = f"{WORK}/binary/monolingual"
 LANGUAGE_BINARY = f"{WORK}/binary/language"
 
 MODEL = f"{RESULTS}/models/seed{{seed}}/{{model}}"
+UNPOLISHED = f"{MODEL}_unpolished"
+POLISHED = TEACHERS if STUDY.polish else []
 NBEST = f"{WORK}/nbest/seed{{seed}}/{{part}}/{{decoder}}.b{{beam}}.nbest"
 TUNED = f"{RESULTS}/tuned.json"
 GAMMA_STAMP = f"{WORK}/gamma.txt"  # no rule declares it, since Snakemake would renew its date

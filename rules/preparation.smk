@@ -23,7 +23,8 @@ def trajectory_jobs(kind):
     if kind == "bsr":
         return own + search_jobs("bsr", SHARDS)
     if kind == "ensemble":
-        return own + [jobs_named("train", ["forward"], "{next_seed}")]
+        stages = ["train", "polish"] if POLISHED else ["train"]
+        return own + [jobs_named(stage, ["forward"], "{next_seed}") for stage in stages]
     if width := kind.partition(".b")[2]:
         reused = int(width) == tuned_beam()
         searches = [jobs_named(rf"search\.forward\.b{width}", SHARDS)]

@@ -8,7 +8,7 @@ rule train_teacher:
         valid=lambda wildcards: text("valid", direction(wildcards)),
         subwords=SUBWORDS,
     output:
-        directory(MODEL),
+        directory(UNPOLISHED if POLISHED else MODEL),
     log:
         f"{LOGS}/train.{{model}}.seed{{seed}}.log",
     benchmark:
@@ -47,7 +47,7 @@ rule adopt_model:
     log:
         f"{LOGS}/adopt.{{model}}.seed{{seed}}.log",
     wildcard_constraints:
-        model=one_of(GIVEN),
+        model=one_of(name for name in GIVEN if name not in POLISHED),
     conda:
         ENVIRONMENT
     priority: 1
@@ -60,4 +60,42 @@ rule adopt_model:
             "adopt_model",
             "--given {input.given:q} --subwords {input.subwords:q} --must-share {resources.must_share}"
             " --max-length {params.max_length} --seed {wildcards.seed} --model {output:q}",
+        )
+
+
+use rule adopt_model as adopt_unpolished with:
+    output:
+        directory(UNPOLISHED),
+    wildcard_constraints:
+        model=one_of(name for name in GIVEN if name in POLISHED),
+
+
+rule polish_teacher:
+    """Train a teacher further to be consistent under noise, and keep its best validation loss."""
+    input:
+        start=UNPOLISHED,
+        data=BINARY,
+        valid=lambda wildcards: text("valid", direction(wildcards)),
+    output:
+        directory(MODEL),
+    log:
+        f"{LOGS}/polish.{{model}}.seed{{seed}}.log",
+    benchmark:
+        f"{BENCHMARKS}/polish.{{model}}.seed{{seed}}.tsv"
+    wildcard_constraints:
+        model=one_of(POLISHED),
+    conda:
+        ENVIRONMENT
+    threads: TRAINING_THREADS
+    resources:
+        **training_needs("polish"),
+    params:
+        settings=lambda _: STUDY.polish.as_param(),
+        bleu=lambda wildcards: STUDY.bleu_into(direction(wildcards)[1]).as_param(),
+    shell:
+        job(
+            "polish",
+            "--settings {params.settings:q} --start {input.start:q} --data {input.data:q}"
+            " --valid {input.valid:q} --bleu {params.bleu:q}",
+            TRAINING_ARGUMENTS,
         )

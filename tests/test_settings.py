@@ -13,6 +13,7 @@ from amortized_nmt.settings.checks import check_files
 from amortized_nmt.settings.corpus import require_corpus_files
 from amortized_nmt.settings.described import described, packed, unpacked
 from amortized_nmt.settings.loading import load_study, valid_keys
+from amortized_nmt.settings.teachers import Polish
 from tiny import ROOT
 
 CORPUS = "corpus: {source: de, target: en, train: [a, b], valid: [c, d], test: [e, f]}\n"
@@ -154,9 +155,17 @@ def test_a_time_limit_may_be_in_hours_or_days(tmp_path, limit, minutes):
 
 @pytest.mark.parametrize("off", ["false", "off", "null"])
 def test_off_turns_nothing_on(tmp_path, off):
-    text = f"reverse: {off}\nnat: {off}\nlanguage_model: {off}\nslurm: {{qos: {off}}}\n"
+    text = f"reverse: {off}\nnat: {off}\npolish: {off}\nlanguage_model: {off}\nslurm: {{qos: {off}}}\n"
     text += f"evaluation: {{comet: {off}, bleurt: none}}"
     assert load(tmp_path, BASE + text) == load(tmp_path, BASE)
+
+
+@pytest.mark.parametrize("on", ["", "true", "{}", "{training: }"])
+def test_polishing_may_be_a_switch_and_survives_the_way_to_a_job(tmp_path, on):
+    study, plain = load(tmp_path, f"{BASE}polish: {on}"), load(tmp_path, BASE)
+    assert study.polish == Polish()
+    assert [unpacked(packed(each)) for each in (study, plain)] == [study, plain]
+    assert described(study).keys() - described(plain).keys() == {"polish"}
 
 
 def test_an_empty_heading_keeps_an_earlier_block_and_null_clears_it(tmp_path):

@@ -43,6 +43,7 @@ JOBS = {
     "filter_lengths": "corpus.cleaning:filter_lengths",
     "binarize": "training.binarize:binarize",
     "train": "training.launch:train",
+    "polish": "training.polish:polish",
     "binarize_language": "training.binarize:binarize_language",
     "train_language_model": "training.language:train_language_model",
     "adopt_vocabulary": "importing.adoption:adopt_vocabulary",

@@ -117,7 +117,7 @@ def _parser() -> argparse.ArgumentParser:
         "--preset",
         metavar="NAME",
         help="demo, smoke, multi30k, multi30k_full, multi30k_iwslt, multi30k_long, multi30k_long_seeds, "
-        "multi30k_mrt, multi30k_rl, multi30k_rl_seeds, multi30k_rounds, multi30k_seeds, "
+        "multi30k_mrt, multi30k_polished, multi30k_rl, multi30k_rl_seeds, multi30k_rounds, multi30k_seeds, "
         "multi30k_students, multi30k_wide, iwslt14_de_en, wmt16_ro_en or wmt14_de_en; "
         "with --train: small, base or big",
     )

@@ -14,7 +14,7 @@ _MOST_CACHED_WORDS = 1_000_000
 
 
 class SentencePieces:
-    file_name = "sentencepiece.model"
+    file_name, inner_mark = "sentencepiece.model", ""
 
     def __init__(self, model: bytes) -> None:
         self.model, self._processor = model, sentencepiece.SentencePieceProcessor(model_proto=model)
@@ -32,7 +32,7 @@ class SentencePieces:
 class Merges:
     """subword-nmt's byte-pair encoding."""
 
-    file_name = "bpe.codes"
+    file_name, inner_mark = "bpe.codes", _MARK
 
     def __init__(self, model: bytes, allowed: Collection[str] = ()) -> None:
         """With `allowed`, any other piece is split again, as by `apply-bpe --vocabulary`."""

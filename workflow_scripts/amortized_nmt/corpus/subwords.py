@@ -25,6 +25,11 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.pieces)
 
+    @property
+    def inner_mark(self) -> str:
+        """What ends a piece that its word goes on after. SentencePiece marks a word's start instead."""
+        return self.codec.segmenter.inner_mark if isinstance(self.codec, DictionaryCodec) else ""
+
     def segment(self, line: str) -> list[str]:
         """The subwords themselves, known to the dictionary or not."""
         return self.codec.segment(line.strip())

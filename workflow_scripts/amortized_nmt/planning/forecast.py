@@ -13,7 +13,7 @@ from amortized_nmt.settings.training import DirectReward, Optimisation, QLearnin
 from amortized_nmt.systems import Q_VARIANTS
 
 # An update's cost in likelihood updates, and a stored candidate's size, as measured on Multi30k.
-_IL_UPDATE, _IL_OWN_PREFIXES, _Q_UPDATE = 2.8, 1.0, 1.2
+_IL_UPDATE, _IL_OWN_PREFIXES, _Q_UPDATE, _POLISH_UPDATE = 2.8, 1.0, 1.2, 2.2
 _CANDIDATE_BYTES, _CANDIDATE_TOKEN_BYTES = 7, 0.3
 _TEXT_BYTES = 5  # a subword
 _STEP_BYTES = 12
@@ -123,9 +123,11 @@ class Forecast:
         reverse = self.study.teacher("reverse")
         size = self._size(reverse.model)
         seconds = self._training(self.study.training) + self._training(reverse.training, size)
-        return Stage(
-            "teachers", 0 if self.study.teachers else seconds, 4 * self.sample.parameters * (1 + size)
-        )
+        seconds, copies = 0 if self.study.teachers else seconds, 1
+        if polish := self.study.polish:
+            seconds += sum(self._training(polish.training, _POLISH_UPDATE * each) for each in (1, size))
+            copies = 2
+        return Stage("teachers", seconds, 4 * self.sample.parameters * (1 + size) * copies)
 
     def _language_model(self, own: LanguageModel) -> Stage:
         """A decoder alone is about half of a model, and BSR about a pass through each teacher."""

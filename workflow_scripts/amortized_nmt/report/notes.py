@@ -22,12 +22,23 @@ def joined(*notes: str) -> str:
 
 def seeds_note(results: Results) -> str:
     seeds = len(results.summary["seeds"])
-    shared = ", which all have the same given teachers" * _has_given_teachers(results)
+    verb = "polish" if _is_polished(results) else "have"
+    shared = f", which all {verb} the same given teachers" * _has_given_teachers(results)
     return "One seed." if seeds == 1 else f"Means over {seeds} seeds{shared}."
 
 
 def _has_given_teachers(results: Results) -> bool:
+    if _is_polished(results):
+        return bool(results.summary["settings"]["teachers"])
     return any(model["name"] == "forward" and model.get("imported") for model in results.summary["models"])
+
+
+def _is_polished(results: Results) -> bool:
+    return "polish" in results.summary.get("settings", {})
+
+
+def polishing_note(results: Results) -> str:
+    return "What is shown of forward and reverse is of their polishing alone." * _is_polished(results)
 
 
 def seed_deviation_note(results: Results) -> str:

@@ -16,8 +16,9 @@ def described(study: Study) -> dict[str, Any]:
     settings["corpus"] = study.corpus.described()
     settings["external"] = {name: _file_names(files) for name, files in study.external.items()}
     settings["evaluation"] |= checkpoint_names(study)
-    if not study.reverse:
-        del settings["reverse"]
+    for block in ("reverse", "polish"):
+        if not getattr(study, block):
+            del settings[block]
     if study.teachers:
         settings["teachers"], settings["subwords"] = _file_names(settings["teachers"]), None
     if folder := study.given_models.get("lm"):

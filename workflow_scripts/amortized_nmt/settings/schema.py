@@ -28,7 +28,7 @@ from amortized_nmt.settings.nat import NonAutoregressive
 from amortized_nmt.settings.resources import Resources, Slurm
 from amortized_nmt.settings.section import Section, merged
 from amortized_nmt.settings.subwords import Subwords
-from amortized_nmt.settings.teachers import GivenTeachers, LanguageModel, Teacher
+from amortized_nmt.settings.teachers import GivenTeachers, LanguageModel, Polish, Teacher
 from amortized_nmt.settings.training import (
     DirectReward,
     Distillation,
@@ -111,6 +111,7 @@ class Study(Section):
     training: Training = Training()
     reverse: Teacher | None = None  # None is like the forward teacher
     teachers: GivenTeachers | None = None
+    polish: Polish | None = None
     language_model: LanguageModel | None = None
     kd: Grid[Distillation] = [Distillation()]
     il: Grid[Imitation] = [Imitation()]
@@ -176,6 +177,11 @@ class Study(Section):
         everything = {"systems": [*DEFAULT_SYSTEMS, *names]} if value.get("nat", False) is not False else {}
         return {**everything, **value, "nat": nat | _inherited(value, nat)}
 
+    @field_validator("polish", mode="before")
+    @classmethod
+    def _as_a_switch(cls, value: Any) -> Any:
+        return None if value is False else {} if value is True or value is None else value
+
     @field_validator("study")
     @classmethod
     def _not_reserved(cls, name: str) -> str:
@@ -212,6 +218,7 @@ class Study(Section):
         students += [
             (f"nat.variants.{name}.training", each.training) for name, each in self.nat.variants.items()
         ]
+        students += [("polish.training", self.polish.training)] if self.polish else []
         teachers = [("training", self.training), ("reverse.training", self.teacher("reverse").training)]
         for key, training in [*teachers, *students]:
             # A trajectory may be as long as search allows.
@@ -259,8 +266,8 @@ class Study(Section):
             raise ValueError("q's ensemble needs a second forward teacher, and `teachers` gives only one")
         return self
 
-    @field_serializer("language_model", mode="wrap")
-    def _off_is_false(self, value: LanguageModel | None, dump: SerializerFunctionWrapHandler) -> Any:
+    @field_serializer("polish", "language_model", mode="wrap")
+    def _off_is_false(self, value: Section | None, dump: SerializerFunctionWrapHandler) -> Any:
         return dump(value) if value else False
 
     def teacher(self, name: str) -> Teacher:

@@ -7,8 +7,8 @@ from pydantic import Field
 from amortized_nmt.errors import UserError
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.section import Section
-from amortized_nmt.settings.training import Training
-from amortized_nmt.settings.values import FileName, Number, OneOrMore, typed_path
+from amortized_nmt.settings.training import FineTuning, Training
+from amortized_nmt.settings.values import Count, FileName, Number, OneOrMore, Positive, Share, typed_path
 from amortized_nmt.stored.model_folder import read_description
 
 
@@ -20,6 +20,22 @@ class GivenTeachers(Section):
 class Teacher(Section):
     model: Architecture = Architecture()
     training: Training = Training()
+
+
+class PolishTraining(FineTuning):
+    learning_rate: Positive = 2e-3
+    warmup_updates: Count = 50
+    max_updates: Count = 1800
+    patience: Count = 100
+    batch_tokens: Count = 3000
+    dropout: Share = 0.1
+    weight_decay: Number = 0.05
+
+
+class Polish(Section):
+    consistency: Annotated[Number, Field(le=100)] = 4
+    split_share: Share = 0.05
+    training: PolishTraining = PolishTraining()
 
 
 class LanguageModel(Section):

@@ -4,6 +4,9 @@ With V words and e = smoothing / (V − 1), a token's loss and its gradient are
 
     logsumexp(logits) − (1 − smoothing − e) · logits[target] − e · Σ logits
     softmax(logits) − (1 − smoothing − e) · onehot(target) − e.
+
+With a consistency α, neighbouring rows are two readings of one token. Each one's gradient gains α times its
+softmax less the other's. That is the difference of their gradients above, so it needs no pass over the words.
 """
 
 from typing import Any
@@ -29,6 +32,14 @@ def _smoothed_gradient(logits: Tensor, targets: Tensor, each_word: float, on_tar
     return terms
 
 
+def _pulled_together(rows: Tensor, consistency: float) -> Tensor:
+    """Each row, plus `consistency` times its difference from the other of its pair. This map is symmetric."""
+    if not consistency:
+        return rows
+    pairs = rows.view(-1, 2, rows.shape[1]).float()
+    return pairs.lerp(pairs.flip(1), -consistency).view(rows.shape).to(rows.dtype)
+
+
 class _OutputLoss(torch.autograd.Function):
     """Gradients are made in the forward pass, while a block's logits are at hand, so none are stored."""
 
@@ -41,6 +52,7 @@ class _OutputLoss(torch.autograd.Function):
         smoothing: float,
         dtype: torch.dtype,
         counted: Tensor | None,
+        consistency: float,
     ) -> tuple[Tensor, Tensor]:
         each_word = smoothing / (len(weight) - 1)
         on_target = 1 - smoothing - each_word
@@ -48,6 +60,7 @@ class _OutputLoss(torch.autograd.Function):
         states, weight = states.to(dtype), weight.to(dtype)
         if counted is not None:  # a state of 0 gives the weight no gradient
             states = states * counted[:, None]
+        pulled = _pulled_together(states, consistency)
         terms = torch.empty(len(targets), 3, device=states.device)
         gradient = KERNELS.smoothed_gradient if KERNELS and states.is_cpu else _smoothed_gradient
         step = BLOCK_TOKENS if states.is_cpu else len(states)
@@ -59,16 +72,16 @@ class _OutputLoss(torch.autograd.Function):
             logits[len(wanted) :].zero_()
             of_states[rows] = logits @ weight
             if dtype == of_weight.dtype:
-                of_weight.addmm_(logits.T, block)
+                of_weight.addmm_(logits.T, pulled[rows])
             else:
-                of_weight += logits.T @ block
+                of_weight += logits.T @ pulled[rows]
         if counted is not None:
             terms *= counted[:, None]
             of_states *= counted[:, None]
         normalisers, chosen, sums = terms.unbind(dim=1)
         unsmoothed = (normalisers - chosen).sum()
         loss = on_target * unsmoothed + each_word * (len(weight) * normalisers - sums).sum()
-        context.save_for_backward(of_states, of_weight)
+        context.save_for_backward(_pulled_together(of_states, consistency), of_weight)
         context.mark_non_differentiable(unsmoothed)
         return loss, unsmoothed
 
@@ -76,7 +89,7 @@ class _OutputLoss(torch.autograd.Function):
     @once_differentiable
     def backward(context: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         of_states, of_weight = context.saved_tensors
-        return gradient * of_states, gradient * of_weight, None, None, None, None
+        return gradient * of_states, gradient * of_weight, None, None, None, None, None
 
 
 def product_dtype(operand: Tensor) -> torch.dtype:
@@ -85,12 +98,18 @@ def product_dtype(operand: Tensor) -> torch.dtype:
 
 
 def output_loss(
-    states: Tensor, weight: Tensor, targets: Tensor, smoothing: float, counted: Tensor | None = None
+    states: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    smoothing: float,
+    counted: Tensor | None = None,
+    consistency: float = 0,
 ) -> tuple[Tensor, Tensor]:
     """The summed loss, and the same without smoothing, for the log.
 
     States beyond `targets` are filler, and so are those where `counted` is false.
+    `consistency` changes the gradient alone.
     """
     dtype = product_dtype(weight)
     with torch.autocast(states.device.type, enabled=False):
-        return _OutputLoss.apply(states, weight, targets, smoothing, dtype, counted)
+        return _OutputLoss.apply(states, weight, targets, smoothing, dtype, counted, consistency)

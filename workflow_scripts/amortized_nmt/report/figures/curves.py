@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from amortized_nmt.report.figures.chart import Chart, legend_below, legend_height, tidy
 from amortized_nmt.report.figures.styles import Style, styles_of
+from amortized_nmt.report.notes import joined, polishing_note
 from amortized_nmt.report.results import Results
 
 _COLUMNS = 3
@@ -64,7 +65,7 @@ def training_curves(results: Results) -> Chart | None:
             _draw(axes, title, models, styles)
         if len(names) > 1:
             legend_below(part, axes)
-    return Chart(f"Training curves of {results.data_name}", _NOTE, figure)
+    return Chart(f"Training curves of {results.data_name}", joined(_NOTE, polishing_note(results)), figure)
 
 
 def _draw(axes: Axes, title: str, models: list[dict[str, Any]], styles: dict[str, Style]) -> None:

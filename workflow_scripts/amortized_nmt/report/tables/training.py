@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
-from amortized_nmt.report.notes import joined, signatures_note, tuning_note
+from amortized_nmt.report.notes import joined, polishing_note, signatures_note, tuning_note
 from amortized_nmt.report.results import Results
 from amortized_nmt.report.table import Table
 
@@ -58,7 +58,7 @@ def _rl_choice_note(results: Results, points: list[list[dict[str, str]]]) -> str
 def students(results: Results) -> Table:
     rows = []
     for name, method in results.methods.items():
-        if name.startswith("nat"):
+        if name.startswith("nat") or name in ("forward", "reverse"):
             continue  # the non-autoregressive models have a table of their own
         for key, value in method.items():
             if isinstance(value, dict):
@@ -84,9 +84,10 @@ def models(results: Results) -> Table:
         ]
         for model in results.summary["models"]
     ]
-    note = (
-        "Validation has a beam of one, and is into each model's own target language. "
-        "Minutes are the chosen run's alone."
+    note = joined(
+        "Validation has a beam of one, and is into each model's own target language.",
+        "Minutes are the chosen run's alone.",
+        polishing_note(results),
     )
     return Table(f"Models of {results.data_name}", note, header, rows, 2)
 
@@ -110,6 +111,7 @@ def settings(results: Results) -> Table:
     if any(model.get("imported") for model in results.summary["models"]):
         note += " How an imported model was trained is not on record."
     header = [key.replace("_", " ") for key in ("model", *shape, "parameters", *training)]
+    note = joined(note, polishing_note(results))
     return Table(f"Sizes and training settings of {results.data_name}", note, header, rows)
 
 
