@@ -127,8 +127,9 @@ def test_an_interrupted_job_resumes_and_keeps_the_lowest_loss(school, tmp_path, 
         polished(school, tmp_path / "broken")
     assert same_weights(polished(school, tmp_path / "broken"), whole)
     assert made == list(range(10))
-    kept = read_json(whole / "model.json")["training"]["selected"]
-    assert kept["valid_loss"] == pytest.approx(min(row["valid_loss"] for row in curves(whole)))
+    record, first = (read_json(each / "model.json")["training"] for each in (whole, school.teachers[0]))
+    assert record["method"]["before_polishing"] == first["settings"]
+    assert record["selected"]["valid_loss"] == pytest.approx(min(row["valid_loss"] for row in curves(whole)))
 
 
 def test_a_teacher_that_got_worse_gets_a_warning(school, tmp_path, caplog):
@@ -155,8 +156,10 @@ def test_a_study_of_given_teachers_searches_with_the_polished_ones(corpus, impor
     for name in ("forward", "reverse"):
         assert same_weights(results / f"models/seed1/{name}_unpolished", imported[name])
         assert not same_weights(results / f"models/seed1/{name}", imported[name])
-    assert "polishing alone" in (results / "tables/models.md").read_text()
-    assert "trained elsewhere" in (results / "exports/seed1/greedy_int8/README.md").read_text()
+    assert "of their polishing. They were imported" in (results / "tables/models.md").read_text()
+    assert "Every system has polished teachers." in (results / "tables/main.md").read_text()
+    card = (results / "exports/seed1/greedy_int8/README.md").read_text()
+    assert "It was trained elsewhere, on data that is not on record here, and then polished" in card
 
     change_config(tmp_path, lambda config: config["polish"].update(consistency=1))
     assert rules_run(run(tmp_path, "teachers", "--dry-run")) == {"polish_teacher", "teachers"}

@@ -81,7 +81,7 @@ def test_the_masked_loss_is_that_of_fairseqs_modules(few, tmp_path):
     assert_same_updates(ours, plain, twice_over(ours), ROUNDING)
 
 
-@pytest.mark.parametrize("student", ["il", "q", "rl"])
+@pytest.mark.parametrize("student", ["il", "q", "rl", "polish"])
 def test_a_students_graphs_give_its_plain_loss(brief, monkeypatch, student):
     ours, plain = (build_trainer(*student_job(brief, student, DEVICE))[0] for _ in range(2))
     plain._is_padded, forward = False, plain.get_criterion().forward

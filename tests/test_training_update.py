@@ -64,7 +64,7 @@ def brief(few, tmp_path_factory):
     return brief_school(few, tmp_path_factory.mktemp("brief"))
 
 
-@pytest.mark.parametrize("student", ["il", "q", "rl"])
+@pytest.mark.parametrize("student", ["il", "q", "rl", "polish"])
 def test_a_students_padded_loss_is_the_processors(brief, monkeypatch, student):
     plain = build_trainer(*student_job(brief, student, "cpu"))[0]
     monkeypatch.setattr("amortized_nmt.training.launch.TaskTrainer", GpuTrainer)

@@ -9,12 +9,14 @@ from amortized_nmt.nat.masked_model import MaskedTask
 from amortized_nmt.settings.architecture import Architecture
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.nat import MaskedTraining
+from amortized_nmt.settings.teachers import Polish
 from amortized_nmt.settings.training import Training
 from amortized_nmt.students.fine_tuning import Lesson
 from amortized_nmt.students.launch import STUDENTS
 from amortized_nmt.training.binarize import binarize_language
 from amortized_nmt.training.language import LanguageTask
 from amortized_nmt.training.launch import job_from
+from amortized_nmt.training.polish import PolishTask
 from amortized_nmt.training.task import Job, Task
 from school import GAMMA, School
 from tiny import FORM, MAX_LENGTH, TRAINING
@@ -84,8 +86,6 @@ def brief_school(few, folder):
 
 
 def student_job(school, student, device, **changes):
-    section, task = STUDENTS[student]
-    point = section.model_validate_json(school.settings(student, {"pass_tokens": 250}, **changes))
     what = (
         school.data,
         school.valid,
@@ -95,6 +95,12 @@ def student_job(school, student, device, **changes):
         Path("unused"),
         device,
     )
+    if student == "polish":
+        point = Polish(training={"warmup_updates": 2, "batch_tokens": 250, "dropout": 0, "precision": "fp32"})
+        task = partial(PolishTask, settings=point, start=school.teachers[0])
+        return job_from(school.teachers[0], point.training, *what), task
+    section, task = STUDENTS[student]
+    point = section.model_validate_json(school.settings(student, {"pass_tokens": 250}, **changes))
     lesson = Lesson(school.teachers[0], school.teachers, GAMMA, school.stored)
     return job_from(school.teachers[0], point.training, *what), partial(task, settings=point, lesson=lesson)
 

@@ -46,6 +46,7 @@ def with_card(converted: Path, summary: Path | None, scores: Path | None, folder
         model=description,
         name=own[0]["name"] if own else None,
         study=study if own else None,
+        before_polishing=settings.get("method", {}).get("before_polishing"),
         metrics=_METRICS.values(),
         rows=rows,
         leaks=leaks_note(study) if own else "",

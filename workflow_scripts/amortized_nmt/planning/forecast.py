@@ -13,7 +13,7 @@ from amortized_nmt.settings.training import DirectReward, Optimisation, QLearnin
 from amortized_nmt.systems import Q_VARIANTS
 
 # An update's cost in likelihood updates, and a stored candidate's size, as measured on Multi30k.
-_IL_UPDATE, _IL_OWN_PREFIXES, _Q_UPDATE, _POLISH_UPDATE = 2.8, 1.0, 1.2, 2.2
+_IL_UPDATE, _IL_OWN_PREFIXES, _Q_UPDATE, _POLISH_UPDATE = 2.8, 1.0, 1.2, 2.5
 _CANDIDATE_BYTES, _CANDIDATE_TOKEN_BYTES = 7, 0.3
 _TEXT_BYTES = 5  # a subword
 _STEP_BYTES = 12
@@ -78,7 +78,8 @@ class Forecast:
             beams = sum(wide) + 6 * ("teacher_beam" in kinds) + 10 * ("ensemble" in kinds)
             searched = self._search("trajectories", sample.pairs, "beam", beams, widths["beam"])
             scoring = 2 * len(kinds) * sample.pairs * sample.search_seconds["greedy"]
-            partner = self._training(study.training) / len(study.seeds) * ("ensemble" in kinds)
+            partner = self._training(study.training) + self._polishing()
+            partner *= ("ensemble" in kinds) / len(study.seeds)
             steps = 2 * len(kinds) * sample.pairs * sample.target_length * _STEP_BYTES
             yield Stage("trajectories", searched.seconds + scoring + partner, searched.stored_bytes + steps)
         students = {*study.models, *q_points, *(["kd"] if "il" in study.models else [])}
@@ -123,11 +124,13 @@ class Forecast:
         reverse = self.study.teacher("reverse")
         size = self._size(reverse.model)
         seconds = self._training(self.study.training) + self._training(reverse.training, size)
-        seconds, copies = 0 if self.study.teachers else seconds, 1
-        if polish := self.study.polish:
-            seconds += sum(self._training(polish.training, _POLISH_UPDATE * each) for each in (1, size))
-            copies = 2
+        seconds = (0 if self.study.teachers else seconds) + self._polishing() + self._polishing(size)
+        copies = 2 if self.study.polish else 1
         return Stage("teachers", seconds, 4 * self.sample.parameters * (1 + size) * copies)
+
+    def _polishing(self, size: float = 1) -> float:
+        polish = self.study.polish
+        return self._training(polish.training, _POLISH_UPDATE * size) if polish else 0
 
     def _language_model(self, own: LanguageModel) -> Stage:
         """A decoder alone is about half of a model, and BSR about a pass through each teacher."""

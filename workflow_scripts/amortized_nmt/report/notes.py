@@ -21,24 +21,32 @@ def joined(*notes: str) -> str:
 
 
 def seeds_note(results: Results) -> str:
-    seeds = len(results.summary["seeds"])
-    verb = "polish" if _is_polished(results) else "have"
+    seeds, polishing = len(results.summary["seeds"]), _polishing(results)
+    verb = "polish" if polishing else "have"
     shared = f", which all {verb} the same given teachers" * _has_given_teachers(results)
-    return "One seed." if seeds == 1 else f"Means over {seeds} seeds{shared}."
+    return joined(
+        "One seed." if seeds == 1 else f"Means over {seeds} seeds{shared}.",
+        "Every system has polished teachers." * bool(polishing),
+    )
 
 
 def _has_given_teachers(results: Results) -> bool:
-    if _is_polished(results):
-        return bool(results.summary["settings"]["teachers"])
-    return any(model["name"] == "forward" and model.get("imported") for model in results.summary["models"])
+    return _polishing(results).get("before_polishing") == "imported" or any(
+        model["name"] == "forward" and model.get("imported") for model in results.summary["models"]
+    )
 
 
-def _is_polished(results: Results) -> bool:
-    return "polish" in results.summary.get("settings", {})
+def _polishing(results: Results) -> dict[str, Any]:
+    """The one method that a teacher can have."""
+    return results.methods.get("forward", {})
 
 
 def polishing_note(results: Results) -> str:
-    return "What is shown of forward and reverse is of their polishing alone." * _is_polished(results)
+    before = "They were imported, and how they were trained before is not on record."
+    return joined(
+        "The updates, minutes and settings of forward and reverse are those of their polishing.",
+        before * _has_given_teachers(results),
+    ) * bool(_polishing(results))
 
 
 def seed_deviation_note(results: Results) -> str:

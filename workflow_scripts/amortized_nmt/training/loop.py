@@ -175,11 +175,7 @@ class TrainingLoop:
                 len(history.curves) - 1,
                 _copy_to_cpu(task.inference_weights(model)),
             )
-        shown = (
-            {"valid_bleu": "BLEU", "valid_reward": "reward"}
-            if "valid_bleu" in row
-            else {"valid_loss": "loss"}
-        )
+        shown = task.logged_scores if "valid_bleu" in row else {"valid_loss": "loss"}
         scores = ", ".join(f"{name} {row[column]:.2f}" for column, name in shown.items() if column in row)
         log.info(
             f"epoch {row['epoch']}, update {row['updates']:,}: loss {row['train_loss']:.2f}, "

@@ -19,6 +19,7 @@ from amortized_nmt.progress import log
 from amortized_nmt.search.scoring import shifted
 from amortized_nmt.settings.evaluation import BleuForLanguage
 from amortized_nmt.settings.teachers import Polish
+from amortized_nmt.stored.model_folder import read_description
 from amortized_nmt.tokens import PAD, length_cap
 from amortized_nmt.training.criterion import SummedCriterion
 from amortized_nmt.training.launch import job_from, launch
@@ -29,6 +30,7 @@ from amortized_nmt.training.subword_splits import SubwordSplitter
 from amortized_nmt.training.task import Job, Row, Task
 
 _READINGS = ("sources", "other_sources")
+_BLEU_NOISE = 1  # between checkpoints, on a thousand sentences
 
 
 class ConsistentLikelihood(SummedCriterion):
@@ -56,6 +58,7 @@ class ConsistentLikelihood(SummedCriterion):
 class PolishTask(Task):
     settings_block = "polish.training"
     criterion = ConsistentLikelihood
+    logged_scores: ClassVar = {"valid_loss": "loss", "valid_bleu": "BLEU"}
 
     def __init__(self, config: Any, job: Job, settings: Polish, start: Path) -> None:
         config.left_pad_source = False
@@ -79,13 +82,20 @@ class PolishTask(Task):
             f"validation loss went from {before['valid_loss']:.3f} to {kept['valid_loss']:.3f}, "
             f"and BLEU from {before['valid_bleu']:.2f} to {kept['valid_bleu']:.2f}"
         )
-        if kept["valid_loss"] > before["valid_loss"]:
+        # To drop label smoothing lowers the loss even of a model that has been harmed.
+        if (
+            kept["valid_loss"] > before["valid_loss"]
+            or kept["valid_bleu"] < before["valid_bleu"] - _BLEU_NOISE
+        ):
             log.warning(f"warning: {change}. Lower polish.training.learning_rate, or leave `polish` out")
         else:
             log.info(change)
 
     def method_settings(self) -> dict[str, Any]:
-        return self.settings.model_dump(exclude={"training"})
+        assert self.start_from
+        before = read_description(self.start_from).training
+        origin = "imported" if before.get("imported") else before["settings"]
+        return self.settings.model_dump(exclude={"training"}) | {"before_polishing": origin}
 
 
 def polish(

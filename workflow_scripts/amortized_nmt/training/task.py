@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from fairseq.tasks.translation import TranslationTask
@@ -62,6 +62,7 @@ class Task(TranslationTask):
     new_data_each_epoch = False
     settings_block = "training (or reverse.training or kd.training)"  # what advice on a failure names
     criterion: type[SummedCriterion] | None = None  # None is fairseq's own
+    logged_scores: ClassVar = {"valid_bleu": "BLEU", "valid_reward": "reward"}  # where a row has them
     start_from: Path | None = None  # a model folder; None is from scratch
 
     def __init__(self, config: Any, job: Job) -> None:
