@@ -1,4 +1,4 @@
-# A seed of multi30k_long whose teachers are then polished. `rl` takes less time than all of that.
+# A seed of multi30k_long whose teachers are then polished. `rl` takes about as long as all of that.
 extends: multi30k_long.yaml
 study: multi30k_polished
 seeds: [3]

@@ -115,8 +115,7 @@ def test_the_readmes_results_are_those_of_the_published_studies():
         ("multi30k_long", r"\[better teachers\].*"),
         ("multi30k_long_seeds", r"\[Two further seeds\].*"),
         ("multi30k_long_seeds", r"\[two other seeds\].*"),
-        ("multi30k_rounds", r"\[three times the sources\].*"),
-        ("multi30k_wide", r"\[wider forward teacher\].*"),
+        ("multi30k_polished", r"\[polished teachers\].*\n.*"),
     ]:
         (text,) = re.findall(pattern, results)
         passages.append((study, text))
